@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.28)
+project(Weft VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
+
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+
+include(cmake/layers.cmake)
+
+# A layer sees the headers of the layers named here, and no others.
+weft_layer(base)
+weft_layer(text base)
+weft_layer(graph base)
+weft_layer(reference graph)
+weft_layer(import reference)
+weft_layer(passes reference)
+weft_layer(kernels graph)
+weft_layer(emit kernels)
+weft_layer(lower emit passes)
+weft_layer(runtime import lower)
+
+# {fmt} is used from its headers. Only its own folder is exposed, since the environment's other headers
+# are not for WebAssembly.
+find_path(FMT_INCLUDE_DIR fmt/base.h PATHS "${WEFT_ENV}/include" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+weft_expose(fmt "${FMT_INCLUDE_DIR}/fmt" fmt_root)
+target_include_directories(weft_base SYSTEM PUBLIC "${fmt_root}")
+target_include_directories(weft_base PUBLIC include)
+target_compile_definitions(weft_base PUBLIC FMT_USE_LOCALE=0 FMT_OPTIMIZE_SIZE=2)
+
+if(EMSCRIPTEN)
+  add_executable(weft src/wasm/exports.cpp)
+  target_link_libraries(weft PRIVATE weft_runtime weft_text)
+  set_target_properties(weft PROPERTIES SUFFIX ".wasm")
+  target_link_options(weft PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
+                      -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1)
+  # Above -O1, Emscripten passes flags that its own package's Binaryen is too old for, so Binaryen is run here.
+  add_custom_command(TARGET weft POST_BUILD
+    COMMAND "${WEFT_ENV}/bin/wasm-opt" -Os --strip-debug --strip-producers --enable-exception-handling --enable-simd
+            --enable-bulk-memory --enable-sign-ext --enable-nontrapping-float-to-int --enable-mutable-globals
+            --enable-reference-types --enable-multivalue weft.wasm -o weft.wasm)
+  # Weights are prepared by the evaluator's loops. Everything else is built for size.
+  target_compile_options(weft_reference PRIVATE -O2)
+  set_source_files_properties(src/base/dtype.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(CLI11 REQUIRED)
+find_library(WGPU_LIBRARY wgpu_native REQUIRED)
+
+weft_layer(device runtime)
+target_link_libraries(weft_device PUBLIC "${WGPU_LIBRARY}" Threads::Threads)
+weft_layer(api device)
+add_library(Weft::weft ALIAS weft_api)
+weft_layer(cli api text)
+target_link_libraries(weft_cli PRIVATE ZLIB::ZLIB)
+
+add_executable(weft src/cli/main.cpp)
+target_link_libraries(weft PRIVATE weft_cli CLI11::CLI11)
+target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+
+add_executable(weft_tune bench/tune.cpp)
+target_link_libraries(weft_tune PRIVATE weft_api)

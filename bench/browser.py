@@ -1,0 +1,85 @@
+"""Opens the benchmark's pages in a fresh Chromium. It needs nothing but Python, and no network."""
+
+import contextlib
+import http.server
+import json
+import os
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import urllib.parse
+from pathlib import Path
+from typing import Any, ClassVar
+
+FLAGS = [
+    "--headless",
+    "--remote-debugging-port=0",  # keeps a headless browser open
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--enable-unsafe-webgpu",
+    "--enable-webgpu-developer-features",  # names the adapter, and gives exact timestamps
+    "--enable-unsafe-swiftshader",
+]
+# Headless Chromium on Linux uses a GPU only when told how, and hangs if it is told where there is none.
+LINUX_GPU_FLAGS = [
+    "--enable-gpu",
+    "--ignore-gpu-blocklist",
+    "--use-angle=vulkan",
+    "--enable-features=Vulkan",
+    "--disable-vulkan-surface",
+]
+
+
+def run_page(chromium: str, site: Path, models: Path, query: list[tuple[str, str]], timeout: float) -> Any:
+    """Serves `site`, with `models` under /models, and returns what the page posts."""
+    posts: queue.Queue[dict[str, Any]] = queue.Queue()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        extensions_map: ClassVar = {".mjs": "text/javascript", ".js": "text/javascript", ".wasm": "application/wasm"}
+
+        def translate_path(self, path: str) -> str:
+            in_models = path.startswith("/models/")
+            self.directory = str(models if in_models else site)
+            return super().translate_path(path.removeprefix("/models") if in_models else path)
+
+        def end_headers(self) -> None:
+            # An isolated page has a finer clock, and the peers may use threads.
+            self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+            self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
+            super().end_headers()
+
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(204)
+            self.end_headers()
+            posts.put(json.loads(body))
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
+
+    with (
+        http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile,
+    ):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/page.html?{urllib.parse.urlencode(query)}"
+        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+        has_gpu = Path("/dev/nvidiactl").exists() or any(Path("/dev/dri").glob("renderD*"))
+        command = [chromium, *FLAGS, *(LINUX_GPU_FLAGS if has_gpu else []), *as_root, f"--user-data-dir={profile}", url]
+        browser = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
+        try:
+            post = posts.get(timeout=timeout)
+        except queue.Empty:
+            raise SystemExit(f"{url} gave no result in {timeout:.0f} s") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(browser.pid, signal.SIGKILL)
+            browser.wait()
+            server.shutdown()
+    if "error" in post:
+        raise SystemExit(f"{url} failed: {post['error']}")
+    return post["result"]

@@ -1,0 +1,15 @@
+# What exporting the yardstick models needs. `make bench` creates it; the build and the tests do not use it.
+name: weft-bench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2
+  - torchvision
+  - timm=1
+  - onnx=1.21
+  - onnxruntime=1.24
+  - pip
+  - pip:
+      - transformers==5.17.0

@@ -1,0 +1,82 @@
+// Writes each distinct matmul and convolution of some models under many schedules, as JSON, for
+// bench/tune.py to time. Usage: weft_tune COUNT MODEL...
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "api/files.h"
+#include "base/math.h"
+#include "emit/wgsl.h"
+#include "lower/fusion.h"
+#include "lower/schedule.h"
+
+namespace weft {
+namespace {
+
+std::string candidate_json(const Fusion& fusion, const Group& group, const std::string& problem,
+                           const ContractSchedule& s) {
+  Fused k(fusion.graph, fusion.storage, group);
+  contract_template(k, s, [](const Expr&) { return false; });
+  const ir::Kernel kernel = k.b.finish();
+  const auto binding_json = [&](const ir::Binding& binding) {
+    const NodeId id = binding.tensor == ir::kResult ? group.root : binding.tensor;
+    const std::int64_t count = product(fusion.storage[id].value_or(Storage()).shape).constant();
+    return str(R"({{"bytes":{},"weight":{}}})", round_up(count * 4, 16),
+               static_cast<bool>(fusion.is_weight[id]));
+  };
+  return str(R"({{"problem":"{}","schedule":{},"groups":{},"bindings":[{}],"shader":{}}})", problem,
+             Ints{s.rows, s.quads, s.threads_across, s.threads_down, s.slices, s.unroll}, kernel.groups,
+             join(kernel.bindings, ",", binding_json), json_string(print_wgsl(kernel)));
+}
+
+// Halves, keeps or doubles each of the schedule's figures.
+ContractSchedule varied(const ContractSchedule& chosen, std::minstd_rand& random) {
+  const auto vary = [&](int value, int most) { return std::clamp((value << random() % 3) / 2, 1, most); };
+  while (true) {
+    const ContractSchedule s{
+        vary(chosen.rows, 8),          vary(chosen.quads, 2),   vary(chosen.threads_across, 32),
+        vary(chosen.threads_down, 64), vary(chosen.slices, 32), vary(chosen.unroll, 4)};
+    if (s.threads() <= 256) return s;
+  }
+}
+
+void write_candidates(std::size_t count, std::span<char*> models) {
+  const Target target = target_for("nvidia", 8, 1 << 30);
+  std::minstd_rand random;  // NOLINT(cert-msc51-cpp): the sample should repeat
+  std::set<std::string> seen;
+  std::vector<std::vector<std::string>> by_rank(count);
+  for (const char* path : models) {
+    const Program program = open_program(path, {});
+    if (!program.general_graph()) unsupported("{} must have fixed sizes", path);
+    const Fusion fusion = fuse(*program.general_graph(), target);
+    for (const auto& [group, output] : fusion.steps) {
+      const Node& node = fusion.graph[std::max(group.anchor, 0)];
+      if ((node.op != Op::matmul && node.op != Op::conv) || is_window(fusion.graph, node)) continue;
+      const ContractSize size = contract_size(Fused(fusion.graph, fusion.storage, group));
+      const std::string problem =
+          str("{} {} {} {} {}", size.batch, size.rows, size.columns, size.depth, size.taps);
+      if (!seen.insert(problem).second) continue;
+      Guards guards({});
+      const ContractSchedule chosen = choose_schedule(size, target, guards);
+      for (std::size_t i = 0; i < count; ++i)
+        by_rank[i].push_back(
+            candidate_json(fusion, group, problem, i == 0 ? chosen : varied(chosen, random)));
+    }
+  }
+  // Every problem gets its turn early, in case the timing is cut short.
+  fmt::println("[{}]", join(by_rank, ",\n", [](const auto& row) { return join(row, ",\n"); }));
+}
+
+}  // namespace
+}  // namespace weft
+
+int main(int argc, char** argv) {
+  try {
+    if (argc < 3) throw std::invalid_argument("usage: weft_tune COUNT MODEL...");
+    weft::write_candidates(std::stoul(argv[1]), std::span(argv, argc).subspan(2));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "weft_tune: %s\n", error.what());
+    return 1;
+  }
+}

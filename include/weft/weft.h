@@ -1,0 +1,49 @@
+// Weft's C++ API. Failures are thrown as weft::Error.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/declaration.h"
+#include "weft/error.h"
+#include "weft/tensor.h"
+
+namespace weft {
+
+// `automatic` takes a hardware GPU if there is one, and otherwise the CPU. Any other is used or the load
+// fails.
+enum class Device : std::uint8_t { automatic, webgpu, cpu };
+
+struct LoadOptions {
+  Device device = Device::automatic;
+  std::map<std::string, std::int64_t> dims;  // fixes open dims by name
+};
+
+// One thread at a time may use a Model.
+class Model {
+ public:
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  Model(Model&&) noexcept;
+  Model& operator=(Model&&) noexcept;
+  ~Model();
+
+  const std::vector<Declaration>& inputs() const;
+  const std::vector<Declaration>& outputs() const;
+  // Where it runs: never `automatic`.
+  Device device() const;
+
+  // Inputs and outputs are in the declared order.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+
+ private:
+  struct State;
+  explicit Model(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft

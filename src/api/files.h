@@ -1,0 +1,15 @@
+// Models and other files on disk.
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/program.h"
+
+namespace weft {
+
+SourcePtr open_file(const std::filesystem::path& path);
+
+// Opens the model, and the files beside it that hold its weights.
+Program open_program(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims);
+
+}  // namespace weft

@@ -1,0 +1,87 @@
+// weft::Model: a program, and the device that runs it.
+#include "weft/weft.h"
+
+#include "api/files.h"
+#include "base/math.h"
+#include "device/webgpu/executor.h"
+#include "reference/evaluate.h"
+#include "runtime/gpu_compiler.h"
+
+namespace weft {
+namespace {
+
+class GpuRunner {
+ public:
+  explicit GpuRunner(const webgpu::Adapter& adapter)
+      : gpu_(adapter), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
+
+  std::vector<Tensor> run(const Instance& instance, std::span<const Tensor> inputs) {
+    const Prepared* prepared = calls_.find([&](const Prepared& p) {
+      return p.instance.graph == instance.graph && p.instance.symbols == instance.symbols;
+    });
+    if (prepared == nullptr) {
+      prepared = &calls_.add(
+          {instance, executor_.prepare(compiler_.record(instance), inputs, instance.output_types())});
+    }
+    return executor_.run(prepared->call, inputs);
+  }
+
+ private:
+  struct Prepared {
+    Instance instance;
+    webgpu::Executor::Call call;
+  };
+
+  webgpu::Gpu gpu_;
+  GpuCompiler compiler_;
+  webgpu::Executor executor_;
+  Recent<Prepared> calls_{16};
+};
+
+bool takes_f64(const Program& program) {
+  const auto is_f64 = [](const Declaration& declaration) { return declaration.dtype == DType::f64; };
+  return std::ranges::any_of(program.inputs(), is_f64) || std::ranges::any_of(program.outputs(), is_f64);
+}
+
+std::unique_ptr<GpuRunner> open_gpu(Device wanted, const Program& program) {
+  if (wanted == Device::cpu || (wanted == Device::automatic && takes_f64(program))) return nullptr;
+  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+  if (wanted == Device::automatic && (adapters.empty() || !adapters[0].is_hardware)) return nullptr;
+  if (adapters.empty())
+    fail(ErrorCode::device,
+         "WebGPU found no adapter. Install a Vulkan driver for the GPU, or use the cpu device.");
+  return std::make_unique<GpuRunner>(adapters[0]);
+}
+
+}  // namespace
+
+struct Model::State {
+  Program program;
+  std::unique_ptr<GpuRunner> gpu;
+};
+
+Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Model::Model(Model&&) noexcept = default;
+Model& Model::operator=(Model&&) noexcept = default;
+Model::~Model() = default;
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  auto state = std::make_unique<State>(open_program(path, options.dims));
+  state->gpu = open_gpu(options.device, state->program);
+  return Model(std::move(state));
+}
+
+const std::vector<Declaration>& Model::inputs() const { return state_->program.inputs(); }
+const std::vector<Declaration>& Model::outputs() const { return state_->program.outputs(); }
+Device Model::device() const { return state_->gpu ? Device::webgpu : Device::cpu; }
+
+std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs) {
+  const Instance instance = state_->program.resolve(inputs);
+  if (state_->gpu) return state_->gpu->run(instance, inputs);
+  // Results are copied, since one may share its elements with an input or with the model.
+  std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
+  for (Tensor& result : results) result = Tensor(result.dtype(), result.shape(), result.bytes());
+  return results;
+}
+
+}  // namespace weft

@@ -1,0 +1,72 @@
+// weft bench, and weft devices
+#include <algorithm>
+#include <chrono>
+
+#include "cli/commands.h"
+#include "device/webgpu/gpu.h"
+
+namespace weft {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+std::string adapter_text(const webgpu::Adapter& adapter) {
+  return str("{} ({}{})", adapter.name, adapter.is_hardware ? "" : "software, ", adapter.driver);
+}
+
+}  // namespace
+
+void bench_command(const Options& options) {
+  const Clock::time_point opening = Clock::now();
+  Model model = Model::load(options.model, options.load);
+  const double load = milliseconds_since(opening);
+  const std::vector<Tensor> inputs = given_or_sample_inputs(options, model.inputs());
+  const auto time_one = [&] {
+    const Clock::time_point start = Clock::now();
+    model.run(inputs);
+    return milliseconds_since(start);
+  };
+  const double first = time_one();
+  // A GPU takes a moment to reach its working clock.
+  for (const Clock::time_point start = Clock::now(); milliseconds_since(start) + first < 200;) time_one();
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  while (options.iterations > 0 ? std::ssize(times) < options.iterations
+                                : times.size() < 3 || milliseconds_since(start) < 1000) {
+    times.push_back(time_one());
+  }
+  std::ranges::sort(times);
+  const auto percentile = [&](std::size_t percent) { return times[times.size() * percent / 100]; };
+  const bool on_gpu = model.device() == Device::webgpu;
+  const std::string adapter =
+      on_gpu ? adapter_text(webgpu::list_adapters().at(0)) : "the reference evaluator";
+  if (options.json) {
+    return fmt::println(
+        R"({{"model":{},"device":"{}","adapter":{},"loadMs":{:.3f},"firstRunMs":{:.3f},"iterations":{},)"
+        R"("medianMs":{:.4f},"p10Ms":{:.4f},"p90Ms":{:.4f}}})",
+        json_string(options.model), on_gpu ? "webgpu" : "cpu", json_string(adapter), load, first,
+        times.size(), percentile(50), percentile(10), percentile(90));
+  }
+  fmt::println("{} on {}: {}", options.model, on_gpu ? "webgpu" : "cpu", adapter);
+  fmt::println("load       {:.1f} ms\nfirst run  {:.1f} ms", load, first);
+  fmt::println("median     {:.3f} ms ({} runs; the middle 80% took {:.3f} to {:.3f} ms)", percentile(50),
+               times.size(), percentile(10), percentile(90));
+}
+
+void devices_command() {
+  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+  const bool has_hardware = !adapters.empty() && adapters[0].is_hardware;
+  constexpr std::string_view kChosen = "  [auto]";
+  if (adapters.empty()) fmt::println("webgpu  unavailable: no adapter was found");
+  for (const webgpu::Adapter& adapter : adapters) {
+    fmt::println("webgpu  {}{}", adapter_text(adapter),
+                 has_hardware && &adapter == adapters.data() ? kChosen : "");
+  }
+  fmt::println("cpu     the reference evaluator{}", has_hardware ? "" : kChosen);
+}
+
+}  // namespace weft

@@ -1,0 +1,112 @@
+// weft inspect
+#include <set>
+
+#include "api/files.h"
+#include "base/math.h"
+#include "cli/commands.h"
+#include "device/webgpu/gpu.h"
+#include "runtime/gpu_compiler.h"
+
+namespace weft {
+namespace {
+
+// This machine's GPU, or without one, a GPU that has just WebGPU's default limits.
+Target local_target() {
+  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+  return !adapters.empty() && adapters[0].is_hardware ? webgpu::Gpu(adapters[0]).target() : Target();
+}
+
+struct Step {
+  std::string kernel;
+  std::string result;
+  std::string origin;
+  std::uint32_t shader;
+};
+
+struct Report {
+  std::vector<Step> steps;
+  std::vector<std::string> shaders;
+  std::vector<Condition> guards;
+  std::int64_t activation_bytes = 0;
+  std::int64_t weight_bytes = 0;
+};
+
+Report report_plan(const Instance& instance) {
+  GpuCompiler compiler(local_target());
+  const CommandList list = compiler.record(instance);
+  const Plan& plan = compiler.plan(instance);
+  Report report{.guards = plan.guards};
+  for (std::size_t i = 0; i < plan.dispatches.size(); ++i) {
+    const Group& group = plan.fusion->steps[i].group;
+    const Node& root = plan.fusion->graph[group.root];
+    if (product(sizes_of(root.shape, instance.symbols)) == 0) continue;
+    const auto& origin = plan.fusion->graph[group.anchor >= 0 ? group.anchor : group.root].origin;
+    const std::uint32_t shader = list.dispatches[report.steps.size()].shader;
+    report.steps.push_back({plan.dispatches[i].description, type_text(root), origin ? *origin : "", shader});
+    if (shader == report.shaders.size()) report.shaders.push_back(compiler.shader(shader));
+  }
+  for (const std::uint32_t bytes : list.arena_bytes) report.activation_bytes += bytes;
+  std::set<std::uint32_t> weights;
+  for (const CommandList::Dispatch& dispatch : list.dispatches) {
+    for (const CommandList::Binding& binding : dispatch.bindings) {
+      if (binding.space == CommandList::Space::weight && weights.insert(binding.index).second)
+        report.weight_bytes += binding.bytes;
+    }
+  }
+  return report;
+}
+
+std::string plan_json(const Report& report) {
+  const auto step_json = [](const Step& step) {
+    return str(R"({{"device":"webgpu","kernel":{},"result":{},"origin":{},"shader":{}}})",
+               json_string(step.kernel), json_string(step.result), json_string(step.origin), step.shader);
+  };
+  return str(R"({{"steps":[{}],"shaders":{},"weightBytes":{},"activationBytes":{}}})",
+             join(report.steps, ",", step_json), report.shaders.size(), report.weight_bytes,
+             report.activation_bytes);
+}
+
+void print_plan(const Report& report) {
+  fmt::println("plan for webgpu: {} dispatches, {} shaders, {} bytes of weights, {} bytes of activations",
+               report.steps.size(), report.shaders.size(), report.weight_bytes, report.activation_bytes);
+  for (const Condition& guard : report.guards) fmt::println("  while {}", to_string(guard));
+  for (std::size_t i = 0; i < report.steps.size(); ++i) {
+    const Step& step = report.steps[i];
+    fmt::println("{:4}  {} -> {}  shader {}  {}", i, step.kernel, step.result, step.shader, step.origin);
+  }
+}
+
+void print_signature(const Program& program) {
+  fmt::println("{}\nfunction main", program.name());
+  for (const Declaration& input : program.inputs())
+    fmt::println("  input   {}  {}", input.name, type_text(input));
+  for (const Declaration& output : program.outputs())
+    fmt::println("  output  {}  {}", output.name, type_text(output));
+}
+
+}  // namespace
+
+void inspect_command(const Options& options) {
+  Program program = open_program(options.model, options.load.dims);
+  const bool wants_shaders = !options.shaders.empty();
+  Instance instance{program.general_graph(), {}};
+  if (options.plan || wants_shaders || (options.graph && !instance.graph)) {
+    instance = program.resolve(given_or_sample_inputs(options, program.inputs()));
+  }
+  const Report report = options.plan || wants_shaders ? report_plan(instance) : Report();
+  if (options.json) {
+    std::string fields =
+        str(R"("name":{},"functions":{})", json_string(program.name()), functions_json(program));
+    if (options.graph) fields += str(R"(,"graph":{})", json_string(to_string(*instance.graph)));
+    if (options.plan) fields += str(R"(,"plan":{})", plan_json(report));
+    if (wants_shaders) fields += str(R"(,"shaders":[{}])", join(report.shaders, ",", json_string));
+    return fmt::println("{{{}}}", fields);
+  }
+  if (!wants_shaders) print_signature(program);
+  if (options.graph) fmt::print("{}", to_string(*instance.graph));
+  if (options.plan) print_plan(report);
+  for (std::size_t i = 0; wants_shaders && i < report.shaders.size(); ++i)
+    fmt::println("// shader {}\n{}", i, report.shaders[i]);
+}
+
+}  // namespace weft

@@ -1,0 +1,133 @@
+// The `weft` command's flags. Exit status: 0 success, 1 a bad model, input or result, 2 bad usage.
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "base/dtype.h"
+#include "cli/commands.h"
+
+namespace weft {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+void parse_dims(const std::vector<std::string>& settings, LoadOptions& load) {
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.rfind('=');
+    const char* const end = setting.data() + setting.size();
+    const auto [stop, error] =
+        std::from_chars(setting.data() + (equals + 1), end, load.dims[setting.substr(0, equals)]);
+    if (equals == std::string::npos || error != std::errc() || stop != end) {
+      throw CLI::ValidationError("--dim", "expected NAME=N, not '" + setting + "'");
+    }
+  }
+}
+
+// A flag that may repeat, each time with one value that is taken just as it is written.
+CLI::Option* add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                          const std::string& help) {
+  const auto append = [&values](const std::string& value) { values.push_back(value); };
+  return command.add_option_function<std::string>(flag, append, help)->trigger_on_parse();
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", WEFT_VERSION);
+
+    CLI::App& run = add_command("run", "Call a model and print its results", run_command);
+    add_device(run);
+    add_repeated(run, "--output", options_.outputs,
+                 "Once a result: @F.npy writes, +F.npy appends, - prints, empty drops")
+        ->check([](const std::string& value) {
+          const bool is_file = value.size() > 1 && (value[0] == '@' || value[0] == '+');
+          return is_file || value.empty() || value == "-" ? "" : "expected @FILE, +FILE, - or nothing";
+        });
+    add_repeated(run, "--expected_output", options_.expected,
+                 "Once a result: a tensor to compare with, or (ignored)");
+    run.add_option("--output_max_element_count", options_.max_elements, "Elements to print of each result")
+        ->capture_default_str();
+    for (auto& [dtype, threshold] : options_.thresholds) {
+      run.add_option(str("--expected_{}_threshold", dtype), threshold, "Absolute tolerance")
+          ->capture_default_str();
+    }
+
+    CLI::App& inspect =
+        add_command("inspect", "Show a model's signature, graph, plan or shaders", inspect_command);
+    inspect.add_flag("--json", options_.json, "Print JSON");
+    inspect.add_flag("--graph", options_.graph, "Show the graph after the passes");
+    inspect.add_flag("--plan", options_.plan, "Show each GPU dispatch");
+    inspect.add_option("--shaders", options_.shaders, "Show the shaders")->check(CLI::IsMember({"wgsl"}));
+
+    CLI::App& bench = add_command("bench", "Time a model, from host inputs to host results", bench_command);
+    add_device(bench);
+    bench.add_flag("--json", options_.json, "Print JSON");
+    bench.add_option("--iterations", options_.iterations, "Timed runs (default: a second's worth)")
+        ->check(CLI::PositiveNumber);
+
+    app_.add_subcommand("devices", "List the devices that can run models")->callback(devices_command);
+  }
+
+  int run(std::span<char*> words) {
+    // CLI11 would take the word after an empty "--output=" for its value. It wants the words reversed.
+    std::vector<std::string> arguments;
+    for (const std::string_view word : words) {
+      arguments.emplace_back(word == "--output=" ? "--output" : word);
+      if (word == "--output=") arguments.emplace_back();
+    }
+    std::ranges::reverse(arguments);
+    try {
+      app_.parse(arguments);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    if (std::fflush(stdout) != 0) fail(ErrorCode::io, "cannot write to standard output.");
+    return 0;
+  }
+
+ private:
+  CLI::App& add_command(const std::string& name, const std::string& help, void (*action)(const Options&)) {
+    CLI::App& command = *app_.add_subcommand(name, help);
+    command.add_option("MODEL,--module", options_.model, "An ONNX file")->required();
+    command.add_option("--function", function_, "The function to call; an ONNX model has one, main");
+    add_repeated(command, "--input", options_.inputs, "Once an input: 2x2xf32=1,2,3,4 or @F.npy");
+    add_repeated(command, "--dim", dims_, "NAME=N fixes an open dim");
+    command.callback([this, action] {
+      parse_dims(dims_, options_.load);
+      if (function_ != "main")
+        fail(ErrorCode::invalid_input, "{} has no function '{}'. It has main.", options_.model, function_);
+      action(options_);
+    });
+    return command;
+  }
+
+  void add_device(CLI::App& command) {
+    const auto choose = [this](const std::string& name) {
+      if (name != "auto") options_.load.device = name == "cpu" ? Device::cpu : Device::webgpu;
+    };
+    command.add_option_function<std::string>("--device", choose, "Where to run (default: auto)")
+        ->check(CLI::IsMember({"auto", "webgpu", "cpu"}));
+  }
+
+  CLI::App app_{"Runs neural networks as fused GPU kernels.", "weft"};
+  Options options_;
+  std::string function_ = "main";
+  std::vector<std::string> dims_;
+};
+
+}  // namespace
+}  // namespace weft
+
+int main(int argc, char** argv) {
+  // Outside a desktop session, Mesa's layer for choosing a display's GPU only prints errors.
+  if (std::getenv("XDG_RUNTIME_DIR") == nullptr) setenv("NODEVICE_SELECT", "1", 0);
+  try {
+    return weft::CommandLine().run(std::span(argv, argc).subspan(1));
+  } catch (const std::bad_alloc&) {
+    std::fputs("weft: out of memory.\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "weft: %s\n", error.what());
+  }
+  return weft::kFailure;
+}

@@ -1,0 +1,53 @@
+// Finds and opens a GPU through wgpu-native.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/webgpu/handle.h"
+#include "lower/target.h"
+
+namespace weft::webgpu {
+
+struct Adapter {
+  std::string name;
+  std::string driver;
+  std::string vendor;
+  bool is_hardware = false;
+  int preference = 0;
+  AdapterHandle handle;
+};
+
+// The best first.
+std::vector<Adapter> list_adapters();
+
+class Gpu {
+ public:
+  explicit Gpu(const Adapter& adapter);
+
+  const Target& target() const { return target_; }
+  WGPUDevice device() const { return device_.get(); }
+  WGPUQueue queue() const { return queue_.get(); }
+
+  Buffer create_buffer(std::uint64_t bytes, WGPUBufferUsage usage);
+  void write(const Buffer& buffer, std::span<const std::byte> bytes) const;
+  // Safe to call from several threads.
+  Pipeline compile(std::string_view shader) const;
+
+  // Throws the first error that the device has reported since the last check.
+  void check();
+
+ private:
+  void report(std::string_view message);
+
+  std::mutex mutex_;
+  std::string error_;
+  Target target_;
+  DeviceHandle device_;
+  Queue queue_;
+};
+
+}  // namespace weft::webgpu

@@ -1,0 +1,11 @@
+// The meaning of each composite op, in plain ops. The reference evaluator runs these.
+#pragma once
+
+#include "graph/ops.h"
+
+namespace weft {
+
+// What `node` computes, built on x in place of its operand.
+Value decompose(const Node& node, Value x);
+
+}  // namespace weft

@@ -1,0 +1,85 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/math.h"
+
+namespace weft {
+namespace {
+
+std::uint64_t fingerprint(const Graph& graph, const Node& node) {
+  Hasher hasher;
+  const auto add_all = [&](const auto& items, auto word) {
+    hasher.add(items.size());
+    for (const auto& item : items) hasher.add(std::invoke(word, item));
+  };
+  hasher.add(static_cast<int>(node.op)).add(static_cast<int>(node.dtype)).add(static_cast<int>(node.fn));
+  add_all(node.operands, [&](NodeId id) { return graph[id].fingerprint; });
+  add_all(node.shape, &Expr::hash);
+  add_all(node.offsets, &Expr::hash);
+  add_all(node.axes, std::identity());
+  add_all(node.steps, std::identity());
+  for (const WindowAxis& axis : node.window) {
+    hasher.add(axis.size).add(axis.stride).add(axis.dilation).add(axis.spread);
+    hasher.add(axis.before.hash()).add(axis.after.hash());
+  }
+  hasher.add(node.groups).add(std::bit_cast<std::uint32_t>(node.epsilon)).add(node.value.bytes());
+  if (node.range.source)
+    hasher.add(std::as_bytes(std::span(node.range.source->name()))).add(node.range.offset);
+  return hasher.value();
+}
+
+bool same_node(const Node& a, const Node& b) {
+  const auto fields = [](const Node& n) {
+    return std::tie(n.op, n.dtype, n.shape, n.operands, n.fn, n.axes, n.offsets, n.steps, n.window, n.groups,
+                    n.epsilon, n.range);
+  };
+  return fields(a) == fields(b) && identical(a.value, b.value);
+}
+
+bool is_constant(const Graph& graph, const Node& node) {
+  return node.op != Op::input && is_static(node.shape) && is_static(node.offsets) &&
+         std::ranges::all_of(node.window, [](const WindowAxis& axis) { return axis.before.is_constant(); }) &&
+         std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].is_constant; });
+}
+
+}  // namespace
+
+std::int64_t WindowAxis::span() const { return checked_add(checked_mul(size - 1, dilation), 1); }
+
+Dim WindowAxis::output_size(const Dim& input) const {
+  return ((input - 1) * spread + 1 + before + after - span()) / stride + 1;
+}
+
+NodeId Graph::add(Node node) {
+  for (const NodeId id : node.operands) ensure(id >= 0 && id < size(), "operands come before their users");
+  node.fingerprint = fingerprint(*this, node);
+  const auto [first, last] = by_fingerprint_.equal_range(node.fingerprint);
+  for (auto it = first; it != last; ++it) {
+    if (same_node(nodes_[it->second], node)) return it->second;
+  }
+  node.is_constant = is_constant(*this, node);
+  node.origin = origin;
+  by_fingerprint_.emplace(node.fingerprint, size());
+  nodes_.push_back(std::move(node));
+  return size() - 1;
+}
+
+void Graph::assume(Condition condition) {
+  const bool proved =
+      condition.kind == Condition::Kind::zero ? condition.value == 0 : condition.value.is_nonnegative();
+  if (!proved && !contains(assumptions, condition)) assumptions.push_back(std::move(condition));
+}
+
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const NodeId id : graph.outputs) ++uses[id];
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (uses[id] == 0) continue;
+    for (const NodeId operand : graph[id].operands) ++uses[operand];
+  }
+  return uses;
+}
+
+}  // namespace weft

@@ -1,0 +1,98 @@
+// Functions that build nodes. Each checks its arguments, broadcasts as NumPy does, and drops no-ops.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace weft {
+
+// A node of a graph that is being built.
+struct Value {
+  Graph* graph = nullptr;
+  NodeId id = -1;
+
+  const Node& node() const { return (*graph)[id]; }
+  Op op() const { return node().op; }
+  DType dtype() const { return node().dtype; }
+  const Shape& shape() const { return node().shape; }
+  int rank() const { return node().rank(); }
+  // Negative axes count from the end.
+  const Dim& dim(std::int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  Value operand(std::size_t i) const { return {graph, node().operands.at(i)}; }
+  bool is(Fn fn) const { return op() == Op::map && node().fn == fn; }
+  bool operator==(const Value&) const = default;
+};
+
+// Adds a finished node, merging it with the view below it where the two are one view.
+Value make(Graph& graph, Node node);
+
+Value input(Graph& graph, DType dtype, Shape shape);
+Value literal(Graph& graph, Tensor value);
+Value weight(Graph& graph, DType dtype, const Ints& shape, FileRange range);
+Value scalar(Graph& graph, DType dtype, double value);
+inline Value scalar_like(Value x, double value) { return scalar(*x.graph, x.dtype(), value); }
+Value dim_value(Graph& graph, DType dtype, const Dim& dim);
+Value iota(Graph& graph, DType dtype, const Dim& length);
+
+Value reshape(Value x, Shape shape);
+Value transpose(Value x, Ints axes);
+Value broadcast(Value x, const Shape& shape);
+Value slice(Value x, Shape offsets, Shape shape, Ints steps);
+Value slice_axis(Value x, std::int64_t axis, const Dim& offset, const Dim& length, std::int64_t step = 1);
+// A vector laid along `axis` of a tensor of the given rank, ready to broadcast.
+Value along_axis(Value vector, std::int64_t axis, int rank);
+
+Value map(Fn fn, Value a);
+Value map(Fn fn, Value a, Value b);
+inline Value map(Fn fn, Value a, double b) { return map(fn, a, scalar_like(a, b)); }
+Value cast(Value x, DType dtype);
+Value select(Value condition, Value if_true, Value if_false);
+
+inline Value operator-(Value a) { return map(Fn::neg, a); }
+inline Value operator+(Value a, Value b) { return map(Fn::add, a, b); }
+inline Value operator-(Value a, Value b) { return map(Fn::sub, a, b); }
+inline Value operator*(Value a, Value b) { return map(Fn::mul, a, b); }
+inline Value operator/(Value a, Value b) { return map(Fn::div, a, b); }
+inline Value operator+(Value a, double b) { return map(Fn::add, a, b); }
+inline Value operator-(Value a, double b) { return map(Fn::sub, a, b); }
+inline Value operator*(Value a, double b) { return map(Fn::mul, a, b); }
+inline Value operator/(Value a, double b) { return map(Fn::div, a, b); }
+
+Value pad(Value x, const Shape& before, const Shape& after, Value fill);
+Value concat(std::vector<Value> pieces, std::int64_t axis);
+Value gather(Value x, const std::vector<Value>& indexes, Ints axes, Shape shape);
+// Replaces `axis` of x by the axes of `indexes`.
+Value take(Value x, Value indexes, std::int64_t axis);
+
+// fn is add, mul, min or max.
+Value reduce(Fn fn, Value x, Ints axes);
+Value mean(Value x, const Ints& axes);
+Value matmul(Value a, Value b);
+Value conv(Value x, Value filter, std::vector<WindowAxis> window, std::int64_t groups);
+// fn is add or max.
+Value pool(Fn fn, Value x, std::vector<WindowAxis> window);
+Value composite(Op op, Value x, Ints axes, float epsilon = 0);
+
+// False if the two must differ. Where that depends on the open dims, assumes that they do not.
+bool may_equal(Graph& graph, const Dim& a, const Dim& b);
+Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
+Ints inverse_permutation(const Ints& axes);
+
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Ints& axes) {
+  std::vector<T> result;
+  result.reserve(axes.size());
+  for (const std::int64_t axis : axes) result.push_back(items.at(axis));
+  return result;
+}
+
+// The one-element literal that fills the node, if there is one.
+const Tensor* splat_of(const Graph& graph, NodeId id);
+std::optional<double> splat_number(Value x);
+
+// What a reduction with `fn` starts from.
+Tensor identity_of(Fn fn, DType dtype);
+
+}  // namespace weft

@@ -1,0 +1,166 @@
+#include "import/host_values.h"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "base/math.h"
+#include "import/model_file.h"
+#include "reference/evaluate.h"
+
+namespace weft {
+namespace {
+
+// An input this small is taken for a parameter. A larger one is data, and each call would import again.
+constexpr std::int64_t kMaxPinnedElements = 256;
+
+// The non-constant nodes that x needs, in dependency order. Asks for the inputs among them.
+std::set<NodeId> open_nodes(Value x) {
+  const Graph& graph = *x.graph;
+  std::set<NodeId> seen;
+  NeedsFacts needs;
+  for (std::vector<NodeId> pending{x.id}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    const Node& node = graph[id];
+    if (node.is_constant || !seen.insert(id).second) continue;
+    pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+    if (node.op != Op::input) continue;
+    if (product(node.shape).constant() > kMaxPinnedElements)
+      unsupported("a size or an axis is computed from the data");
+    needs.values.push_back(static_cast<int>(node.axes[0]));
+  }
+  if (!needs.values.empty()) throw needs;
+  return seen;
+}
+
+// Runs Shape, Gather and Concat arithmetic over expressions.
+class SymbolicEvaluator {
+ public:
+  explicit SymbolicEvaluator(Graph& graph) : graph_(graph) {}
+
+  Shape run(Value x) {
+    for (const NodeId id : open_nodes(x)) values_[id] = compute(graph_[id]);
+    return value(x.id);
+  }
+
+ private:
+  Shape value(NodeId id) const {
+    if (!graph_[id].is_constant) return values_.at(id);
+    const Tensor tensor = evaluate_constant(graph_, id);
+    const auto fractional = [](double number) { return number != std::floor(number); };
+    if (is_float(tensor.dtype()) && std::ranges::any_of(elements<double>(tensor), fractional))
+      throw NeedsFacts{};
+    return to_shape(elements<std::int64_t>(tensor));
+  }
+
+  Shape compute(const Node& node) {
+    if (node.op == Op::dim) return node.offsets;
+    const auto fixed = [&](NodeId id) { return is_static(graph_[id].shape); };
+    if (!is_static(node.shape) || !is_static(node.offsets) || !std::ranges::all_of(node.operands, fixed)) {
+      throw NeedsFacts{};
+    }
+    if (is_view(node.op) || node.op == Op::concat || node.op == Op::gather || node.op == Op::pad)
+      return move(node);
+    if (node.op == Op::reduce && product(node.shape) == 1) {
+      const Shape items = value(node.operands[0]);
+      if (items.empty()) throw NeedsFacts{};
+      const auto fold = [&](const Dim& a, const Dim& b) { return apply(node, a, b); };
+      return {std::accumulate(items.begin() + 1, items.end(), items[0], fold)};
+    }
+    if (!is_elementwise(node.op)) throw NeedsFacts{};
+    Shape result = value(node.operands[0]);
+    if (node.op == Op::cast) {
+      if (byte_width(node.dtype) < 4) throw NeedsFacts{};
+      return result;
+    }
+    const Shape last = value(node.operands.back());
+    const Shape if_true = node.op == Op::select ? value(node.operands[1]) : Shape();
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      if (node.op == Op::map) {
+        result[i] = apply(node, result[i], last[i]);
+      } else {
+        result[i] = known(result[i]) != 0 ? if_true[i] : last[i];
+      }
+    }
+    return result;
+  }
+
+  // Lets the reference evaluator move tickets about in place of the expressions.
+  Shape move(const Node& node) const {
+    Shape items;
+    std::vector<Tensor> operands;
+    for (const NodeId id : node.operands) {
+      const Shape piece = value(id);
+      Ints tickets = range(std::ssize(items), std::ssize(items) + std::ssize(piece));
+      if (node.op == Op::gather && !operands.empty()) std::ranges::transform(piece, tickets.begin(), known);
+      items.insert(items.end(), piece.begin(), piece.end());
+      operands.push_back(make_tensor(DType::i64, sizes_of(graph_[id].shape), tickets));
+    }
+    Node on_tickets = node;
+    on_tickets.dtype = DType::i64;
+    return permuted(items, elements<std::int64_t>(evaluate_node(on_tickets, operands)));
+  }
+
+  static std::int64_t known(const Dim& dim) {
+    if (!dim.is_constant()) throw NeedsFacts{};
+    return dim.constant();
+  }
+
+  // Whether a < b. An expression compared with a negative number is taken for a size.
+  bool less(const Dim& a, const Dim& b) {
+    if (a.is_constant() && b.is_constant()) return a.constant() < b.constant();
+    if ((b - a - 1).is_nonnegative()) return true;
+    if ((a - b).is_nonnegative()) return false;
+    const bool negative_left = a.is_constant() && a.constant() < 0;
+    if (!negative_left && !(b.is_constant() && b.constant() <= 0)) throw NeedsFacts{};
+    graph_.assume({Condition::Kind::nonnegative, negative_left ? b : a});
+    return negative_left;
+  }
+
+  Dim apply(const Node& node, const Dim& a, const Dim& b) {
+    const bool floats = is_float(graph_[node.operands[0]].dtype);
+    switch (node.fn) {
+      case Fn::neg: return -a;
+      case Fn::add: return a + b;
+      case Fn::sub: return a - b;
+      case Fn::mul: return a * b;
+      case Fn::min: return min(a, b);
+      case Fn::max: return max(a, b);
+      case Fn::floor:
+      case Fn::ceil:
+      case Fn::round: return a;
+      case Fn::less: return less(a, b) ? 1 : 0;
+      case Fn::at_most: return less(b, a) ? 0 : 1;
+      case Fn::equal: return a == b || (!less(a, b) && !less(b, a)) ? 1 : 0;
+      default: break;
+    }
+    if (floats) throw NeedsFacts{};
+    if (a.is_constant() && b.is_constant())
+      return describe(node.fn).on_ints(a.constant(), b.constant(), true);
+    const bool negative_divisor = b.is_constant() && b.constant() < 1;
+    if ((node.fn != Fn::div && node.fn != Fn::rem) || negative_divisor) throw NeedsFacts{};
+    graph_.assume({Condition::Kind::nonnegative, a});
+    graph_.assume({Condition::Kind::nonnegative, b - 1});
+    return node.fn == Fn::div ? a / b : a % b;
+  }
+
+  Graph& graph_;
+  std::map<NodeId, Shape> values_;
+};
+
+}  // namespace
+
+Shape host_dims(Value x) {
+  if (!is_int(x.dtype())) invalid("expected integers, not {}", type_text(x.node()));
+  return SymbolicEvaluator(*x.graph).run(x);
+}
+
+Tensor host_tensor(Value x) {
+  if (x.node().is_constant) return evaluate_constant(*x.graph, x.id);
+  const Shape values = SymbolicEvaluator(*x.graph).run(x);
+  if (!is_static(values)) throw NeedsFacts{};
+  return make_tensor(x.dtype(), sizes_of(x.shape()), sizes_of(values));
+}
+
+}  // namespace weft

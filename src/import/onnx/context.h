@@ -1,0 +1,86 @@
+// What an operator's importer sees of its node, and the table that names the importers.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/math.h"
+#include "graph/ops.h"
+#include "import/onnx/proto.h"
+
+namespace weft::onnx {
+
+class Context {
+ public:
+  using LoadTensor = std::function<Value(const TensorProto&)>;
+
+  Context(Graph& graph, const NodeProto& node, std::vector<std::optional<Value>> inputs, std::int64_t opset,
+          const LoadTensor& load_tensor)
+      : graph(graph), opset(opset), node_(node), inputs_(std::move(inputs)), load_tensor_(load_tensor) {}
+
+  bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input]; }
+  Value operator[](std::size_t input) const;
+  std::vector<Value> inputs() const;
+  std::size_t output_count() const { return node_.outputs.size(); }
+
+  // An input's elements, known on the host.
+  Shape dims(std::size_t input) const;
+  std::vector<double> numbers(std::size_t input) const;
+  // A list that was an attribute before opset `since`, and is an input from then on. Empty if absent.
+  Shape dims(std::string_view attribute, std::size_t input, std::int64_t since);
+  Ints ints(std::string_view attribute, std::size_t input, std::int64_t since);
+
+  // Attributes. One that no importer asks for makes the node unsupported, so none is silently ignored.
+  bool has(std::string_view name) { return find(name) != nullptr; }
+  std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = std::nullopt);
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+  float real(std::string_view name, float fallback);
+  std::string text(std::string_view name, std::string_view fallback);
+  Ints ints(std::string_view name, Ints fallback = {});
+  std::vector<double> reals(std::string_view name);
+  Value tensor(std::string_view name);
+  void ignore(std::string_view name) { find(name); }
+  void check_attributes_read() const;
+
+  Graph& graph;
+  const std::int64_t opset;
+
+ private:
+  const AttributeProto* find(std::string_view name);
+
+  const NodeProto& node_;
+  std::vector<std::optional<Value>> inputs_;
+  const LoadTensor& load_tensor_;
+  std::vector<const AttributeProto*> read_;
+};
+
+// Axes as ONNX writes them, negative from the end, to axes of the graph.
+std::int64_t resolve_axis(std::int64_t axis, int rank);
+Ints resolve_axes(const Ints& axes, int rank);
+// Asks for the call's sizes if any is open.
+Ints fixed(const Shape& dims);
+
+// A node's outputs. An importer of an operator with one output just returns its Value.
+struct Results : std::vector<Value> {
+  using vector::vector;
+  Results(Value only) : vector{only} {}  // NOLINT(google-explicit-constructor)
+};
+
+struct Operator {
+  std::string_view name;
+  Results (*import)(Context&);
+};
+
+// Each family's file has one such table.
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> linear_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> resize_operators();
+
+}  // namespace weft::onnx

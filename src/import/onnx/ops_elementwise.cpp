@@ -1,0 +1,194 @@
+// Arithmetic, logic and activations.
+#include <cmath>
+#include <numbers>
+
+#include "import/onnx/context.h"
+
+namespace weft::onnx {
+namespace {
+
+Value truth(Context& c) { return scalar(c.graph, DType::boolean, 1); }
+Value is_negative(Value x) { return map(Fn::less, x, 0); }
+Value is_positive(Value x) { return map(Fn::less, scalar_like(x, 0), x); }
+Value clamp(Value x, double low, double high) { return map(Fn::min, map(Fn::max, x, low), high); }
+Value softplus(Value x) { return map(Fn::max, x, 0) + map(Fn::log1p, map(Fn::exp, -map(Fn::abs, x))); }
+Value elu(Value x, double alpha) { return select(is_negative(x), map(Fn::expm1, x) * alpha, x); }
+
+template <Fn F>
+Results unary(Context& c) {
+  return map(F, c[0]);
+}
+
+template <Fn F>
+Results rounding(Context& c) {
+  return is_float(c[0].dtype()) ? map(F, c[0]) : c[0];
+}
+
+template <Fn F>
+Results binary(Context& c) {
+  return map(F, c[0], c[1]);
+}
+
+template <Fn F>
+Results swapped(Context& c) {
+  return map(F, c[1], c[0]);
+}
+
+template <Fn F>
+Results variadic(Context& c) {
+  const std::vector<Value> all = c.inputs();
+  return std::accumulate(all.begin() + 1, all.end(), all[0], [](Value a, Value b) { return map(F, a, b); });
+}
+
+Results pow(Context& c) {
+  const DType dtype = c[0].dtype();
+  const DType work = is_float(dtype) || !is_float(c[1].dtype()) ? dtype : c[1].dtype();
+  const Value power = map(Fn::pow, cast(c[0], work), cast(c[1], work));
+  if (work == dtype) return power;
+  // A GPU's pow may land just under a whole number, which truncation would turn into the one below.
+  const Value whole = map(Fn::round, power);
+  return cast(select(map(Fn::at_most, map(Fn::abs, power - whole), map(Fn::abs, whole) * 1e-6), whole, power),
+              dtype);
+}
+
+// Without fmod, the result takes the divisor's sign.
+Results mod(Context& c) {
+  const Value rest = map(Fn::rem, c[0], c[1]);
+  if (c.flag("fmod") || is_unsigned_int(rest.dtype())) return rest;
+  const Value crossed = select(is_negative(c[1]), is_positive(rest), is_negative(rest));
+  return select(crossed, rest + c[1], rest);
+}
+
+Results sign(Context& c) {
+  const Value x = c[0];
+  return select(is_positive(x), scalar_like(x, 1), select(is_negative(x), scalar_like(x, -1), x));
+}
+
+Results is_inf(Context& c) {
+  Value found = scalar(c.graph, DType::boolean, 0);
+  const auto look_for = [&](double value) { found = map(Fn::bit_or, found, map(Fn::equal, c[0], value)); };
+  if (c.flag("detect_negative", true)) look_for(-INFINITY);
+  if (c.flag("detect_positive", true)) look_for(INFINITY);
+  return broadcast(found, c[0].shape());
+}
+
+Results clip(Context& c) {
+  Value x = c[0];
+  if (c.opset < 11) {
+    constexpr float kMax = std::numeric_limits<float>::max();
+    return clamp(x, c.real("min", -kMax), c.real("max", kMax));
+  }
+  if (c.has(1)) x = map(Fn::max, x, reshape(c[1], {}));
+  return c.has(2) ? map(Fn::min, x, reshape(c[2], {})) : x;
+}
+
+Results gelu(Context& c) {
+  const Value x = c[0];
+  const std::string form = c.text("approximate", "none");
+  if (form == "none") return x * (map(Fn::erf, x * (1 / std::numbers::sqrt2)) + 1) * 0.5;
+  if (form != "tanh") invalid("'{}' is not a form of Gelu", form);
+  return x * (map(Fn::tanh, (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)) + 1) * 0.5;
+}
+
+Results shrink(Context& c) {
+  const Value x = cast(c[0], is_float(c[0].dtype()) ? c[0].dtype() : DType::f32);
+  const double bias = c.real("bias", 0);
+  const double limit = c.real("lambd", 0.5F);
+  const Value above = select(is_positive(x - limit), x - bias, scalar_like(x, 0));
+  return cast(select(is_negative(x + limit), x + bias, above), c[0].dtype());
+}
+
+Results convert(Context& c, DType dtype) {
+  // These two concern 8-bit floats alone.
+  c.ignore("saturate");
+  c.ignore("round_mode");
+  return cast(c[0], dtype);
+}
+
+Results dropout(Context& c) {
+  c.ignore("ratio");
+  c.ignore("seed");
+  if (c.has(2) && c.numbers(2).at(0) != 0) unsupported("training mode is not supported");
+  return {c[0], broadcast(c.opset < 10 ? scalar_like(c[0], 1) : truth(c), c[0].shape())};
+}
+
+constexpr Operator kOperators[] = {
+    {"Abs", unary<Fn::abs>},
+    {"Add", binary<Fn::add>},
+    {"And", binary<Fn::bit_and>},
+    {"BitwiseAnd", binary<Fn::bit_and>},
+    {"BitwiseNot",
+     [](Context& c) -> Results { return map(Fn::bit_xor, c[0], dim_value(c.graph, c[0].dtype(), -1)); }},
+    {"BitwiseOr", binary<Fn::bit_or>},
+    {"BitwiseXor", binary<Fn::bit_xor>},
+    {"Cast", [](Context& c) { return convert(c, to_dtype(c.integer("to"))); }},
+    {"CastLike", [](Context& c) { return convert(c, c[1].dtype()); }},
+    {"Ceil", rounding<Fn::ceil>},
+    {"Celu", [](Context& c) -> Results { return elu(c[0] / c.real("alpha", 1), 1) * c.real("alpha", 1); }},
+    {"Clip", clip},
+    {"Cos", unary<Fn::cos>},
+    {"Div", binary<Fn::div>},
+    {"Dropout", dropout},
+    {"Elu", [](Context& c) -> Results { return elu(c[0], c.real("alpha", 1)); }},
+    {"Equal", binary<Fn::equal>},
+    {"Erf", unary<Fn::erf>},
+    {"Exp", unary<Fn::exp>},
+    {"Floor", rounding<Fn::floor>},
+    {"Gelu", gelu},
+    {"Greater", swapped<Fn::less>},
+    {"GreaterOrEqual", swapped<Fn::at_most>},
+    {"HardSigmoid",
+     [](Context& c) -> Results { return clamp(c[0] * c.real("alpha", 0.2F) + c.real("beta", 0.5F), 0, 1); }},
+    {"HardSwish", [](Context& c) -> Results { return c[0] * clamp(c[0] * (1.0 / 6) + 0.5, 0, 1); }},
+    {"Identity", [](Context& c) -> Results { return c[0]; }},
+    {"IsInf", is_inf},
+    {"IsNaN", unary<Fn::is_nan>},
+    {"LeakyRelu",
+     [](Context& c) -> Results { return select(is_negative(c[0]), c[0] * c.real("alpha", 0.01F), c[0]); }},
+    {"Less", binary<Fn::less>},
+    {"LessOrEqual", binary<Fn::at_most>},
+    {"Log", unary<Fn::log>},
+    {"Max", variadic<Fn::max>},
+    {"Mean",
+     [](Context& c) -> Results { return variadic<Fn::add>(c)[0] / static_cast<double>(c.inputs().size()); }},
+    {"Min", variadic<Fn::min>},
+    {"Mish", [](Context& c) -> Results { return c[0] * map(Fn::tanh, softplus(c[0])); }},
+    {"Mod", mod},
+    {"Mul", binary<Fn::mul>},
+    {"Neg", unary<Fn::neg>},
+    {"Not", [](Context& c) -> Results { return map(Fn::bit_xor, c[0], truth(c)); }},
+    {"Or", binary<Fn::bit_or>},
+    {"PRelu", [](Context& c) -> Results { return select(is_negative(c[0]), c[0] * c[1], c[0]); }},
+    {"Pow", pow},
+    {"Reciprocal", [](Context& c) -> Results { return scalar_like(c[0], 1) / c[0]; }},
+    {"Relu", [](Context& c) -> Results { return map(Fn::max, c[0], 0); }},
+    {"Round", rounding<Fn::round>},
+    {"Selu",
+     [](Context& c) -> Results {
+       return elu(c[0], c.real("alpha", 1.67326319F)) * c.real("gamma", 1.05070102F);
+     }},
+    {"Shrink", shrink},
+    {"Sigmoid", unary<Fn::sigmoid>},
+    {"Sign", sign},
+    {"Sin", unary<Fn::sin>},
+    {"Softplus", [](Context& c) -> Results { return softplus(c[0]); }},
+    {"Softsign", [](Context& c) -> Results { return c[0] / (map(Fn::abs, c[0]) + 1); }},
+    {"Sqrt", unary<Fn::sqrt>},
+    {"Sub", binary<Fn::sub>},
+    {"Sum", variadic<Fn::add>},
+    {"Swish", [](Context& c) -> Results { return c[0] * map(Fn::sigmoid, c[0] * c.real("alpha", 1)); }},
+    {"Tan", [](Context& c) -> Results { return map(Fn::sin, c[0]) / map(Fn::cos, c[0]); }},
+    {"Tanh", unary<Fn::tanh>},
+    {"ThresholdedRelu",
+     [](Context& c) -> Results {
+       return select(is_positive(c[0] - c.real("alpha", 1)), c[0], scalar_like(c[0], 0));
+     }},
+    {"Where", [](Context& c) -> Results { return select(c[0], c[1], c[2]); }},
+    {"Xor", binary<Fn::bit_xor>},
+};
+
+}  // namespace
+
+std::span<const Operator> elementwise_operators() { return kOperators; }
+
+}  // namespace weft::onnx

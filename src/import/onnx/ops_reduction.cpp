@@ -1,0 +1,174 @@
+// Reductions, softmax and the normalisations.
+#include <cmath>
+
+#include "import/onnx/context.h"
+
+namespace weft::onnx {
+namespace {
+
+Value drop_axes(Value x, const Ints& axes) {
+  Shape kept;
+  for (int d = 0; d < x.rank(); ++d) {
+    if (!contains(axes, d)) kept.push_back(x.dim(d));
+  }
+  return reshape(x, kept);
+}
+
+// Integers go through f32 for a function that only floats have.
+Value on_floats(Fn fn, Value x) {
+  return is_float(x.dtype()) ? map(fn, x) : cast(map(fn, cast(x, DType::f32)), x.dtype());
+}
+
+template <Fn F>
+Value plain(Value x, const Ints& axes) {
+  return reduce(F, x, axes);
+}
+
+Value l1(Value x, const Ints& axes) { return reduce(Fn::add, map(Fn::abs, x), axes); }
+Value sum_square(Value x, const Ints& axes) { return reduce(Fn::add, x * x, axes); }
+Value l2(Value x, const Ints& axes) { return on_floats(Fn::sqrt, sum_square(x, axes)); }
+Value log_sum(Value x, const Ints& axes) { return on_floats(Fn::log, reduce(Fn::add, x, axes)); }
+
+Value log_sum_exp(Value x, const Ints& axes) {
+  const Value real = is_float(x.dtype()) ? x : cast(x, DType::f32);
+  const Value top = reduce(Fn::max, real, axes);
+  const Value shift = select(map(Fn::equal, map(Fn::abs, top), INFINITY), scalar_like(top, 0), top);
+  return cast(log_sum(map(Fn::exp, real - shift), axes) + shift, x.dtype());
+}
+
+// The axes are an input from opset `Since` on.
+template <Value (*Reduce)(Value, const Ints&), int Since = 18>
+Results reduction(Context& c) {
+  Ints axes = resolve_axes(c.ints("axes", 1, Since), c[0].rank());
+  if (!c.flag("noop_with_empty_axes") && axes.empty()) axes = range(0, c[0].rank());
+  const Value result = Reduce(c[0], axes);
+  return c.flag("keepdims", true) ? result : drop_axes(result, axes);
+}
+
+// The first or last position at which x has its extreme value. NaN counts as the extreme.
+Value position_of(Fn extreme, Value x, std::int64_t axis, bool last) {
+  Value hit = map(Fn::equal, x, reduce(extreme, x, {axis}));
+  if (is_float(x.dtype())) hit = map(Fn::bit_or, hit, map(Fn::is_nan, x));
+  const Fn pick = last ? Fn::max : Fn::min;
+  const Value positions = along_axis(iota(*x.graph, DType::i32, x.dim(axis)), axis, x.rank());
+  return reduce(pick, select(hit, positions, literal(*x.graph, identity_of(pick, DType::i32))), {axis});
+}
+
+template <Fn Extreme>
+Results arg_extreme(Context& c) {
+  const std::int64_t axis = resolve_axis(c.integer("axis", 0), c[0].rank());
+  const Value position = cast(position_of(Extreme, c[0], axis, c.flag("select_last_index")), DType::i64);
+  return c.flag("keepdims", true) ? position : drop_axes(position, {axis});
+}
+
+// Before opset 13, `axis` stood for itself and every axis after it.
+template <Op Kind>
+Results softmax(Context& c) {
+  const std::int64_t axis = resolve_axis(c.integer("axis", c.opset < 13 ? 1 : -1), c[0].rank());
+  return composite(Kind, c[0], range(axis, c.opset < 13 ? c[0].rank() : axis + 1));
+}
+
+Value per_channel(Context& c, std::size_t input) {
+  return along_axis(cast(c[input], c[0].dtype()), 1, c[0].rank());
+}
+
+Results batch_norm(Context& c) {
+  c.ignore("momentum");
+  if (c.flag("training_mode")) unsupported("training mode is not supported");
+  if (!c.flag("spatial", true)) unsupported("spatial=0 is not supported");
+  const int rank = c[0].rank();
+  const DType work = c[0].dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const auto statistic = [&](std::size_t input) {
+    return rank > 1 ? along_axis(cast(c[input], work), 1, rank) : cast(c[input], work);
+  };
+  const Value scale = statistic(1) / map(Fn::sqrt, statistic(4) + c.real("epsilon", 1e-5F));
+  return cast(cast(c[0], work) * scale + (statistic(2) - statistic(3) * scale), c[0].dtype());
+}
+
+Results instance_norm(Context& c) {
+  const Value normal = composite(Op::layer_norm, c[0], range(2, c[0].rank()), c.real("epsilon", 1e-5F));
+  return normal * per_channel(c, 1) + per_channel(c, 2);
+}
+
+Results group_norm(Context& c) {
+  c.ignore("stash_type");
+  const Value x = c[0];
+  const std::int64_t groups = c.integer("num_groups");
+  if (x.rank() < 2 || groups < 1) invalid("expected channels and a positive number of groups");
+  Shape grouped = x.shape();
+  grouped[1] = x.dim(1) / groups;
+  grouped.insert(grouped.begin() + 1, groups);
+  const Value normal =
+      composite(Op::layer_norm, reshape(x, grouped), range(2, x.rank() + 1), c.real("epsilon", 1e-5F));
+  if (c.opset >= 21) return reshape(normal, x.shape()) * per_channel(c, 1) + per_channel(c, 2);
+  // The first version had one scale and one bias a group.
+  return reshape(normal * along_axis(c[1], 1, normal.rank()) + along_axis(c[2], 1, normal.rank()), x.shape());
+}
+
+template <Op Kind>
+Results trailing_norm(Context& c) {
+  c.ignore("stash_type");
+  const Value x = c[0];
+  const Ints axes = range(resolve_axis(c.integer("axis", -1), x.rank()), x.rank());
+  const float epsilon = c.real("epsilon", 1e-5F);
+  const Value scaled = cast(composite(Kind, x, axes, epsilon), c[1].dtype()) * c[1];
+  Results results = c.has(2) ? scaled + c[2] : scaled;
+  if (c.output_count() > 1) {
+    const Value wide = cast(x, DType::f32);
+    const Value centre = mean(wide, axes);
+    const Value deviation = map(Fn::sqrt, mean((wide - centre) * (wide - centre), axes) + epsilon);
+    results.insert(results.end(), {centre, scalar_like(wide, 1) / deviation});
+  }
+  return results;
+}
+
+Results lp_norm(Context& c) {
+  const Ints axes{resolve_axis(c.integer("axis", -1), c[0].rank())};
+  const std::int64_t p = c.integer("p", 2);
+  if (p != 1 && p != 2) invalid("p must be 1 or 2");
+  const Value norm = p == 1 ? l1(c[0], axes) : l2(c[0], axes);
+  return select(map(Fn::equal, norm, 0), norm, c[0] / norm);
+}
+
+Results lrn(Context& c) {
+  const Value x = c[0];
+  const std::int64_t size = c.integer("size");
+  if (x.rank() < 2) invalid("expected channels");
+  const Value squares = reshape(x * x, {x.dim(0), x.dim(1), product(std::span(x.shape()).subspan(2))});
+  const Value sums = reshape(
+      pool(Fn::add, squares, {{.size = size, .before = (size - 1) / 2, .after = size / 2}}), x.shape());
+  const double alpha = c.real("alpha", 1e-4F) / static_cast<double>(size);
+  return x / map(Fn::pow, sums * alpha + c.real("bias", 1), c.real("beta", 0.75F));
+}
+
+constexpr Operator kOperators[] = {
+    {"ArgMax", arg_extreme<Fn::max>},
+    {"ArgMin", arg_extreme<Fn::min>},
+    {"BatchNormalization", batch_norm},
+    {"GlobalAveragePool", [](Context& c) -> Results { return mean(c[0], range(2, c[0].rank())); }},
+    {"GlobalMaxPool", [](Context& c) -> Results { return reduce(Fn::max, c[0], range(2, c[0].rank())); }},
+    {"GroupNormalization", group_norm},
+    {"InstanceNormalization", instance_norm},
+    {"LRN", lrn},
+    {"LayerNormalization", trailing_norm<Op::layer_norm>},
+    {"LogSoftmax", softmax<Op::log_softmax>},
+    {"LpNormalization", lp_norm},
+    {"RMSNormalization", trailing_norm<Op::rms_norm>},
+    {"ReduceL1", reduction<l1>},
+    {"ReduceL2", reduction<l2>},
+    {"ReduceLogSum", reduction<log_sum>},
+    {"ReduceLogSumExp", reduction<log_sum_exp>},
+    {"ReduceMax", reduction<plain<Fn::max>>},
+    {"ReduceMean", reduction<mean>},
+    {"ReduceMin", reduction<plain<Fn::min>>},
+    {"ReduceProd", reduction<plain<Fn::mul>>},
+    {"ReduceSum", reduction<plain<Fn::add>, 13>},
+    {"ReduceSumSquare", reduction<sum_square>},
+    {"Softmax", softmax<Op::softmax>},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kOperators; }
+
+}  // namespace weft::onnx

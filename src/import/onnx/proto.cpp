@@ -1,0 +1,249 @@
+// Field numbers are those of onnx.proto.
+#include "import/onnx/proto.h"
+
+#include <charconv>
+
+#include "base/math.h"
+
+namespace weft::onnx {
+namespace {
+
+GraphProto parse_graph(Message m);
+
+std::string parse_domain(const Message& m) {
+  std::string domain = m.text();
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+void parse_external_entry(Message m, TensorProto& tensor) {
+  std::string key;
+  std::string value;
+  while (m.next()) {
+    if (m.field() <= 2) (m.field() == 1 ? key : value) = m.text();
+  }
+  if (key == "location") tensor.location = value;
+  if (key != "offset") return;
+  const char* const end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, tensor.offset);
+  if (error != std::errc() || stop != end || tensor.offset < 0)
+    invalid("'{}' is not an offset into a file", value);
+}
+
+AttributeProto parse_attribute(Message m) {
+  AttributeProto attribute;
+  while (m.next()) {
+    switch (m.field()) {
+      case 1: attribute.name = m.text(); break;
+      case 2:
+      case 7: m.append_to(attribute.floats); break;
+      case 3:
+      case 8: m.append_to(attribute.ints); break;
+      case 4: attribute.text = m.text(); break;
+      case 5: attribute.tensor = parse_tensor(m.message()); break;
+      case 6: attribute.graph = std::make_shared<GraphProto>(parse_graph(m.message())); break;
+      default: break;
+    }
+  }
+  return attribute;
+}
+
+NodeProto parse_node(Message m) {
+  NodeProto node;
+  while (m.next()) {
+    switch (m.field()) {
+      case 1: node.inputs.push_back(m.text()); break;
+      case 2: node.outputs.push_back(m.text()); break;
+      case 3: node.name = m.text(); break;
+      case 4: node.op_type = m.text(); break;
+      case 5: node.attributes.push_back(parse_attribute(m.message())); break;
+      case 7: node.domain = parse_domain(m); break;
+      default: break;
+    }
+  }
+  return node;
+}
+
+std::vector<DeclaredDim> parse_shape(Message m) {
+  std::vector<DeclaredDim> shape;
+  while (m.next()) {
+    if (m.field() != 1) continue;
+    DeclaredDim& dim = shape.emplace_back();
+    for (Message entry = m.message(); entry.next();) {
+      if (entry.field() == 1) dim.size = entry.integer();
+      if (entry.field() == 2) dim.name = entry.text();
+    }
+  }
+  return shape;
+}
+
+void parse_type(Message m, ValueProto& value) {
+  constexpr int kDenotation = 6;
+  while (m.next()) {
+    if (m.field() != 1) {
+      value.is_tensor = value.is_tensor && m.field() == kDenotation;
+      continue;
+    }
+    for (Message tensor = m.message(); tensor.next();) {
+      if (tensor.field() == 1) value.type = tensor.integer();
+      if (tensor.field() == 2) value.shape = parse_shape(tensor.message());
+    }
+  }
+}
+
+ValueProto parse_value(Message m) {
+  ValueProto value;
+  while (m.next()) {
+    if (m.field() == 1) value.name = m.text();
+    if (m.field() == 2) parse_type(m.message(), value);
+  }
+  return value;
+}
+
+GraphProto parse_graph(Message m) {
+  GraphProto graph;
+  while (m.next()) {
+    switch (m.field()) {
+      case 1: graph.nodes.push_back(parse_node(m.message())); break;
+      case 5: graph.initializers.push_back(parse_tensor(m.message())); break;
+      case 11: graph.inputs.push_back(parse_value(m.message())); break;
+      case 12: graph.outputs.push_back(parse_value(m.message())); break;
+      case 15: graph.has_sparse_initializers = true; break;
+      default: break;
+    }
+  }
+  return graph;
+}
+
+// Checks the data against the declared shape before anything of that size is allocated.
+std::int64_t checked_byte_size(const TensorProto& tensor, const Source& source) {
+  if (std::ranges::any_of(tensor.dims, [](std::int64_t size) { return size < 0; })) {
+    invalid("the tensor '{}' has the shape {}", tensor.name, tensor.dims);
+  }
+  const int width = byte_width(to_dtype(tensor.type));
+  const std::int64_t wanted = checked_mul(product(tensor.dims), width);
+  if (!tensor.location.empty()) {
+    if (wanted > source.size() - tensor.offset) {
+      invalid("{} is truncated: it has {} bytes, and needs at least {} for '{}'. Download or copy it again",
+              source.name(), source.size(), checked_add(tensor.offset, wanted), tensor.name);
+    }
+    return wanted;
+  }
+  std::int64_t present = std::ssize(tensor.integers) * width;
+  for (const ByteRange& chunk : tensor.chunks) present += chunk.size;
+  if (present != wanted || (!tensor.integers.empty() && !tensor.chunks.empty())) {
+    invalid("the tensor '{}' of shape {} needs {} bytes, but has {}", tensor.name, tensor.dims, wanted,
+            present);
+  }
+  return wanted;
+}
+
+}  // namespace
+
+TensorProto parse_tensor(Message m) {
+  TensorProto tensor;
+  while (m.next()) {
+    switch (m.field()) {
+      case 1: m.append_to(tensor.dims); break;
+      case 2: tensor.type = m.integer(); break;
+      case 4:
+      case 9:
+      case 10: tensor.chunks.push_back(m.bytes()); break;
+      case 5:
+      case 7:
+      case 11: m.append_to(tensor.integers); break;
+      case 8: tensor.name = m.text(); break;
+      case 13: parse_external_entry(m.message(), tensor); break;
+      default: break;
+    }
+  }
+  return tensor;
+}
+
+ModelProto parse_model(const Source& source) {
+  WireFile file(source);
+  ModelProto model;
+  bool has_graph = false;
+  bool has_opsets = false;
+  for (Message m(file); m.next();) {
+    if (m.field() == 7) {
+      model.graph = parse_graph(m.message());
+      has_graph = true;
+    } else if (m.field() == 8) {
+      std::string domain;
+      std::int64_t version = 0;
+      for (Message opset = m.message(); opset.next();) {
+        if (opset.field() == 1) domain = parse_domain(opset);
+        if (opset.field() == 2) version = opset.integer();
+      }
+      if (domain.empty()) model.opset = version;
+      has_opsets = true;
+    }
+  }
+  if (!has_graph || !has_opsets) {
+    invalid("{} is truncated, or is not an ONNX model: it ends without its {}.", source.name(),
+            has_graph ? "opset version" : "graph");
+  }
+  return model;
+}
+
+DType to_dtype(std::int64_t type) {
+  static constexpr std::array kNames{"undefined",
+                                     "f32",
+                                     "u8",
+                                     "i8",
+                                     "u16",
+                                     "i16",
+                                     "i32",
+                                     "i64",
+                                     "string",
+                                     "bool",
+                                     "f16",
+                                     "f64",
+                                     "u32",
+                                     "u64",
+                                     "complex64",
+                                     "complex128",
+                                     "bf16",
+                                     "float8e4m3fn",
+                                     "float8e4m3fnuz",
+                                     "float8e5m2",
+                                     "float8e5m2fnuz",
+                                     "uint4",
+                                     "int4",
+                                     "float4e2m1",
+                                     "float8e8m0",
+                                     "uint2",
+                                     "int2"};
+  if (type < 0 || type >= std::ssize(kNames)) unsupported("element type number {} is not supported", type);
+  const std::optional<DType> dtype = dtype_named(kNames.at(type));
+  if (!dtype) unsupported("the element type {} is not supported", kNames.at(type));
+  return *dtype;
+}
+
+std::optional<FileRange> locate(const TensorProto& tensor, const SourcePtr& source) {
+  checked_byte_size(tensor, *source);
+  if (!tensor.location.empty()) return FileRange{source, tensor.offset};
+  if (tensor.chunks.size() == 1) return FileRange{source, tensor.chunks[0].offset};
+  return std::nullopt;
+}
+
+Tensor load(const TensorProto& tensor, const SourcePtr& source) {
+  const std::optional<FileRange> range = locate(tensor, source);
+  Tensor result(to_dtype(tensor.type), tensor.dims);
+  std::span<std::byte> rest = result.bytes();
+  if (range) {
+    source->read(range->offset, rest);
+    return result;
+  }
+  for (const ByteRange& chunk : tensor.chunks) {
+    source->read(chunk.offset, rest.first(chunk.size));
+    rest = rest.subspan(chunk.size);
+  }
+  // Narrow elements, half floats among them, are the low bits of their varints.
+  const std::size_t width = byte_width(result.dtype());
+  for (std::size_t i = 0; i < tensor.integers.size(); ++i)
+    std::memcpy(&rest[i * width], &tensor.integers[i], width);
+  return result;
+}
+
+}  // namespace weft::onnx

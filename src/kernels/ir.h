@@ -1,0 +1,112 @@
+// The kernel IR: typed scalars and 4-vectors in nested blocks. Templates build it; emit/ prints it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/expr.h"
+#include "graph/scalar.h"
+
+namespace weft::ir {
+
+// `scalar` is f32, i32, u32, boolean, or a 64-bit integer, which is a pair of words and never a vector.
+struct Type {
+  DType scalar = DType::f32;
+  int width = 1;
+  bool operator==(const Type&) const = default;
+};
+
+inline bool is_wide(DType dtype) { return byte_width(dtype) == 8; }
+
+// An instruction, and the value that it gives.
+struct Ref {
+  int id = -1;
+  bool operator==(const Ref&) const = default;
+};
+
+// What kernels need beyond the graph's scalar functions.
+enum class Intrinsic : std::uint8_t {
+  fma,
+  max_number,      // max, with either result for NaN
+  quotient,        // of i32s that are not negative
+  floor_quotient,  // of an i32 by a positive one
+  in_range,        // 0 <= a < b
+  shift_left,
+  shift_right,  // keeps the sign of an i32
+  bitcast,
+  saturate,  // an i64 to the nearest i32
+  from_f16_bits,
+  to_f16_bits,
+  to_bf16_bits,
+};
+
+enum class Kind : std::uint8_t {
+  // Values. `immediate` is named in each comment.
+  integer,    // its value; shader compilers see it as a constant
+  constant,   // its bits; they do not, since they would refuse NaN or a division by zero
+  thread_id,  // within the workgroup
+  group_id,   // 1 if the grid has two axes
+  uniform,    // its position
+  call,       // the Fn
+  intrinsic,  // the Intrinsic
+  convert,
+  select,   // (condition, if true, if false)
+  compose,  // a vector of one scalar or of four
+  extract,  // the lane
+  load,     // the binding; (address), in units of the value's width
+  load_shared,
+  variable,  // (first value)
+  read,      // (variable)
+
+  // Statements.
+  assign,  // (variable, value)
+  store,   // the binding; (address, value)
+  store_shared,
+  barrier,
+  loop,    // (count); it is also the value of its counter
+  branch,  // (condition)
+  exit,
+};
+
+struct Instruction {
+  Kind kind;
+  Type type;
+  std::vector<Ref> args;
+  std::uint64_t immediate = 0;
+  std::vector<Ref> body;
+  std::vector<Ref> otherwise;
+};
+
+struct Binding {
+  int tensor;  // a node of the graph, or kResult
+  DType scalar;
+  bool has_vector_access = false;
+  bool has_scalar_access = false;
+};
+
+// The tensor that the kernel writes.
+inline constexpr int kResult = -1;
+// How many workgroups lie along the first axis of a grid that has two.
+inline constexpr int kGridRow = 32768;
+
+struct SharedArray {
+  Type type;
+  int length;
+};
+
+struct Kernel {
+  std::vector<Instruction> instructions;
+  std::vector<Ref> body;
+  std::vector<Binding> bindings;
+  std::vector<Expr> uniforms;  // i32s, over the open dims
+  std::vector<SharedArray> shared;
+  int threads = 1;  // in a workgroup
+  Expr groups;
+
+  const Instruction& operator[](Ref ref) const { return instructions[ref.id]; }
+};
+
+// Throws if types disagree or a value is used outside its block.
+void verify(const Kernel& kernel);
+
+}  // namespace weft::ir

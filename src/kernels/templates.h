@@ -1,0 +1,60 @@
+// The kernel templates, and the schedules that they take. lower/schedule.cpp chooses the schedules.
+#pragma once
+
+#include "kernels/fused.h"
+
+namespace weft {
+
+// Says whether a grid of this many workgroups needs two axes.
+using FoldGrid = std::function<bool(const Expr& groups)>;
+
+// Each thread computes its own four elements of the root. The anchor, if any, is a window.
+void map_template(Fused& k, const FoldGrid& fold);
+
+// Pooling, and convolution with one input channel a group.
+bool is_window(const Graph& graph, const Node& node);
+ir::Ref window_element(Fused& k, const Index& index);
+
+// Matmul and convolution, as `batch` products of [rows, taps * depth] by [taps * depth, columns].
+struct ContractSize {
+  Dim batch;
+  Dim rows;
+  Dim columns;
+  Dim depth;
+  std::int64_t taps = 1;
+  bool right_is_in_quads = false;    // four columns of the right operand are one load
+  bool right_is_transposed = false;  // or four steps of its depth are
+};
+
+struct ContractSchedule {
+  int rows = 1;   // of one thread
+  int quads = 1;  // groups of four columns, of one thread
+  int threads_across = 8;
+  int threads_down = 8;
+  int slices = 1;  // threads that share the sum for one tile
+  int unroll = 1;  // steps of four in one turn of the inner loop
+
+  int threads() const { return threads_across * threads_down * slices; }
+};
+
+ContractSize contract_size(const Fused& k);
+void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
+
+// Reductions, softmax and the norms, as `rows` rows of `length` steps. Either may count in vectors.
+struct RowSize {
+  Dim rows;
+  Dim length;
+  bool contiguous;  // a row's elements are neighbours; otherwise the rows are
+  bool vectors;
+};
+
+struct RowSchedule {
+  int threads_per_row = 1;
+  int rows_per_group = 1;
+  int held = 0;  // if not zero, a thread has at most this many steps, and keeps them in registers
+};
+
+RowSize row_size(const Graph& graph, const Node& node);
+void row_template(Fused& k, const RowSchedule& schedule, const FoldGrid& fold);
+
+}  // namespace weft

@@ -1,0 +1,290 @@
+#include "lower/fusion.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/math.h"
+#include "kernels/elements.h"
+#include "passes/rewrite.h"
+
+namespace weft {
+namespace {
+
+// The most ops that one load or one store computes, which bounds a shader's size.
+constexpr int kMaxInlinedOps = 48;
+
+bool is_anchor(Op op) { return op >= Op::reduce; }
+// Whether the op reads each element of its operands many times.
+bool rereads(Op op) { return op == Op::matmul || op == Op::conv || op == Op::pool || op == Op::broadcast; }
+
+// A concat of more pieces than a kernel can bind becomes a concat of concats.
+Graph split_long_concats(const Graph& graph, std::ptrdiff_t limit) {
+  return rewrite(graph, [&](Value x, const Rewriter&) {
+    std::vector<Value> pieces = operands_of(x);
+    if (x.op() != Op::concat || std::ssize(pieces) <= limit) return x;
+    while (std::ssize(pieces) > limit) {
+      std::vector<Value> joined;
+      for (auto first = pieces.begin(); first != pieces.end();) {
+        const auto last = first + std::min(limit, pieces.end() - first);
+        joined.push_back(concat({std::exchange(first, last), last}, x.node().axes[0]));
+      }
+      pieces = std::move(joined);
+    }
+    return concat(pieces, x.node().axes[0]);
+  });
+}
+
+// Constants are worked out on the host, except those that would take far more room than what they come from.
+std::vector<bool> find_weights(const Graph& graph) {
+  constexpr double kAlwaysSmall = 1 << 16;
+  std::vector<bool> foldable(graph.size());
+  std::vector<bool> weights(graph.size());
+  std::vector<double> source(graph.size());  // the elements of the literals and weights below each node
+  const auto count = [&](NodeId id) { return static_cast<double>(product(graph[id].shape).constant()); };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!node.is_constant) continue;
+    if (node.op == Op::literal || node.op == Op::weight) source[id] = count(id);
+    for (const NodeId operand : node.operands) source[id] += source[operand];
+    const auto modest = [&](NodeId part) { return count(part) <= 4 * source[id] + kAlwaysSmall; };
+    const auto usable = [&](NodeId operand) { return foldable[operand] && modest(operand); };
+    const bool computable = std::ranges::all_of(node.operands, usable);
+    weights[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
+    foldable[id] = computable && (modest(id) || node.op == Op::broadcast);
+  }
+  return weights;
+}
+
+class Fuser {
+ public:
+  Fuser(Fusion& fusion, int max_reads)
+      : fusion_(fusion), graph_(fusion.graph), max_reads_(max_reads), nodes_(graph_.size()) {}
+
+  void run() {
+    find_users();
+    claim_outputs();
+    // Where two anchors meet, as in a residual block, the later one takes what follows.
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (is_computed(id) && is_anchor(graph_[id].op)) grow_epilogue(id);
+    }
+    store_shared_values();
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (is_computed(id)) fit_limits(id);
+    }
+    list_steps();
+  }
+
+ private:
+  // How a value is reached: from nowhere, along one path from one kernel, or in several ways.
+  struct Demand {
+    int paths = 0;
+    std::uint64_t path = 0;
+
+    void add(const Demand& other) {
+      paths = paths == 0 || (other.paths == 1 && other.path == path) ? std::max(paths, other.paths) : 2;
+      path = other.path;
+    }
+  };
+
+  struct State {
+    bool live = false;
+    std::vector<NodeId> users;
+    bool is_output = false;
+    int output = -1;     // the output that its own kernel writes
+    NodeId anchor = -1;  // the anchor whose kernel computes it
+    std::vector<NodeId> views;
+    Demand demand;
+    std::set<NodeId> reads;  // what computing it loads from memory
+    int cost = 0;            // the ops that computing it takes
+  };
+
+  bool is_stored(NodeId id) const { return fusion_.storage[id].has_value(); }
+  bool is_computed(NodeId id) const {
+    return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input &&
+           splat_of(graph_, id) == nullptr;
+  }
+  void store(NodeId id) { fusion_.storage[id] = Storage{unpacked_type(graph_[id].dtype), graph_[id].shape}; }
+
+  void find_users() {
+    for (const NodeId id : graph_.outputs) nodes_[id].live = nodes_[id].is_output = true;
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      const Node& node = graph_[id];
+      if (!nodes_[id].live) continue;
+      if (node.dtype == DType::f64) {
+        unsupported("{} works in f64, which WebGPU lacks. Run the model on the cpu device",
+                    node.origin ? *node.origin : "an input");
+      }
+      if (node.op == Op::input || fusion_.is_weight[id])
+        fusion_.storage[id] = Storage{node.dtype, node.shape};
+      if (!is_computed(id)) continue;
+      for (const NodeId operand : node.operands) {
+        nodes_[operand].live = true;
+        nodes_[operand].users.push_back(id);
+      }
+    }
+    // A filter's rows are lengthened to whole vectors.
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      if (!is_computed(id) || (node.op != Op::matmul && node.op != Op::conv) || node.groups != 1) continue;
+      std::optional<Storage>& filter = fusion_.storage[node.operands[1]];
+      if (filter && fusion_.is_weight[node.operands[1]])
+        filter->shape.back() = ceil_div(filter->shape.back(), 4) * 4;
+    }
+  }
+
+  // An output is written by its own kernel where it can be, and otherwise by a copy.
+  void claim_outputs() {
+    for (int position = 0; position < std::ssize(graph_.outputs); ++position) {
+      const NodeId id = graph_.outputs[position];
+      if (is_computed(id) && !is_packed(graph_[id].dtype) && nodes_[id].output < 0) {
+        nodes_[id].output = position;
+        store(id);
+      } else {
+        copies_.push_back({{.root = id, .stored = graph_[id].dtype, .is_copy = true}, position});
+        nodes_[id].demand.add({1, Hasher().add(-1 - position).value()});
+      }
+    }
+  }
+
+  // Follows the anchor's users while they are elementwise, and keeps the longest stretch of them that has
+  // just one value which anything else reads.
+  void grow_epilogue(NodeId anchor) {
+    std::vector<NodeId> members{anchor};
+    std::set<NodeId> waiting(nodes_[anchor].users.begin(), nodes_[anchor].users.end());
+    std::set<NodeId> side_operands(graph_[anchor].operands.begin(), graph_[anchor].operands.end());
+    std::size_t kept = 1;
+    bool closed = true;  // all that is waiting reads the last member alone
+    while (!waiting.empty() && !nodes_[members.back()].is_output && std::ssize(members) < kMaxInlinedOps) {
+      const NodeId next = waiting.extract(waiting.begin()).value();
+      const Node& node = graph_[next];
+      const bool renames = (node.op == Op::reshape || node.op == Op::transpose) && closed && waiting.empty();
+      if (nodes_[next].anchor >= 0 || !(renames || is_elementwise(node.op))) break;
+      // The anchor's results come as vectors, which 64-bit integers cannot be.
+      if (ir::is_wide(node.dtype) || ir::is_wide(graph_[node.operands.back()].dtype)) break;
+      for (const NodeId operand : node.operands) {
+        if (!contains(members, operand) && splat_of(graph_, operand) == nullptr)
+          side_operands.insert(operand);
+      }
+      if (std::ssize(side_operands) > max_reads_) break;
+      members.push_back(next);
+      closed = waiting.empty();
+      waiting.insert(nodes_[next].users.begin(), nodes_[next].users.end());
+      // A view at the end is free for its readers, unless it has to be written out anyway.
+      if (closed && (!renames || nodes_[next].is_output)) kept = members.size();
+    }
+    members.resize(kept);
+    for (const NodeId member : members) {
+      nodes_[member].anchor = anchor;
+      if (is_view(graph_[member].op)) nodes_[members.back()].views.push_back(member);
+    }
+    store(members.back());
+  }
+
+  // Whether the value comes from positions and sizes alone, by few ops, so that anyone may compute it.
+  std::vector<bool> find_cheap() const {
+    constexpr int kCheap = 32;
+    std::vector<int> cost(graph_.size());
+    std::vector<bool> cheap(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (splat_of(graph_, id) != nullptr) continue;
+      cost[id] = is_computed(id) && !is_anchor(graph_[id].op) ? 1 : kCheap;
+      for (const NodeId operand : graph_[id].operands) cost[id] = std::min(cost[id] + cost[operand], kCheap);
+      cheap[id] = cost[id] < kCheap;
+    }
+    return cheap;
+  }
+
+  // A value that would be computed more than once goes through memory. Views never do.
+  void store_shared_values() {
+    const std::vector<bool> cheap = find_cheap();
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (!is_computed(id)) continue;
+      const Node& node = graph_[id];
+      Demand demand = nodes_[id].demand;
+      if (demand.paths > 1 && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0) store(id);
+      if (is_stored(id)) demand = {1, Hasher().add(id).value()};
+      if (rereads(node.op)) demand.paths = 2;
+      for (std::size_t i = 0; i < node.operands.size(); ++i) {
+        const std::uint64_t path =
+            is_elementwise(node.op) ? demand.path : Hasher().add(demand.path).add(id).add(i).value();
+        nodes_[node.operands[i]].demand.add({demand.paths, path});
+      }
+    }
+  }
+
+  // Adds up what a node loads and computes, and returns the values outside its own kernel that it inlines.
+  void measure(NodeId id, std::set<NodeId>& inlined) {
+    State& state = nodes_[id];
+    state.reads.clear();
+    state.cost = is_view(graph_[id].op) ? 0 : 1;
+    for (const NodeId operand : std::set(graph_[id].operands.begin(), graph_[id].operands.end())) {
+      NodeId below = operand;
+      while (!is_stored(below) && is_view(graph_[below].op) && nodes_[below].anchor < 0)
+        below = graph_[below].operands[0];
+      if (is_stored(below)) {
+        state.reads.insert(below);
+      } else if (is_computed(below)) {
+        if (nodes_[below].anchor < 0) inlined.insert(below);
+        state.reads.insert(nodes_[below].reads.begin(), nodes_[below].reads.end());
+        if (nodes_[below].anchor < 0) state.cost += nodes_[below].cost;
+      }
+    }
+  }
+
+  // Stores operands, the largest first, until the node fits in one kernel.
+  void fit_limits(NodeId id) {
+    const Node& node = graph_[id];
+    // A convolution reads each pixel many times, so it pays to bring the channels together first.
+    if (node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
+        graph_[node.operands[0]].shape.back().is_multiple_of(4) && is_computed(node.operands[0]) &&
+        !loads_as_vector(graph_, fusion_.storage, node.operands[0], node.rank() - 1)) {
+      store(node.operands[0]);
+    }
+    std::vector<NodeId>& members = members_[nodes_[id].anchor];
+    if (nodes_[id].anchor < 0) members.clear();
+    members.push_back(id);
+    while (true) {
+      std::set<NodeId> inlined;
+      for (const NodeId member : members) measure(member, inlined);
+      const bool binds = std::ssize(nodes_[id].reads) <= max_reads_;
+      if (binds && nodes_[id].cost <= kMaxInlinedOps) return;
+      if (inlined.empty())
+        unsupported("{} reads more tensors than one kernel can bind", node.origin ? *node.origin : "a node");
+      store(std::ranges::max(inlined, {}, [&](NodeId part) {
+        return std::pair(binds ? 0 : nodes_[part].reads.size(), nodes_[part].cost);
+      }));
+    }
+  }
+
+  void list_steps() {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const std::optional<Storage>& storage = fusion_.storage[id];
+      if (!storage || !is_computed(id)) continue;
+      const State& state = nodes_[id];
+      fusion_.steps.push_back(
+          {{.root = id, .anchor = state.anchor, .views = state.views, .stored = storage->dtype},
+           state.output});
+    }
+    fusion_.steps.insert(fusion_.steps.end(), copies_.begin(), copies_.end());
+  }
+
+  Fusion& fusion_;
+  const Graph& graph_;
+  int max_reads_;
+  std::vector<State> nodes_;
+  std::unordered_map<NodeId, std::vector<NodeId>> members_;  // by anchor, those seen so far
+  std::vector<Fusion::Step> copies_;
+};
+
+}  // namespace
+
+Fusion fuse(const Graph& graph, const Target& target) {
+  const int max_reads = target.storage_buffers - 1;
+  Fusion fusion{.graph = split_long_concats(graph, max_reads)};
+  fusion.storage.resize(fusion.graph.size());
+  fusion.is_weight = find_weights(fusion.graph);
+  Fuser(fusion, max_reads).run();
+  return fusion;
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+// Divides a graph into kernels: which values go through memory, and which are computed where they are used.
+#pragma once
+
+#include <vector>
+
+#include "kernels/fused.h"
+#include "lower/target.h"
+
+namespace weft {
+
+struct Fusion {
+  struct Step {
+    Group group;
+    int output = -1;  // the graph's output that it writes, if any
+  };
+
+  Graph graph;  // the given one, rewritten to fit the target
+  StorageMap storage;
+  std::vector<bool> is_weight;  // computed on the host, once
+  std::vector<Step> steps;      // in the order to run them
+};
+
+Fusion fuse(const Graph& graph, const Target& target);
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+// Chooses each template's schedule from its sizes and the target.
+#pragma once
+
+#include "lower/guards.h"
+#include "lower/target.h"
+
+namespace weft {
+
+ContractSchedule choose_schedule(const ContractSize& size, const Target& target, Guards& guards);
+RowSchedule choose_schedule(const RowSize& size, const Target& target, Guards& guards);
+
+}  // namespace weft

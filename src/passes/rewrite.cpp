@@ -1,0 +1,46 @@
+#include "passes/rewrite.h"
+
+namespace weft {
+
+Graph rewrite(const Graph& graph, const Rule& rule) {
+  Graph result;
+  result.assumptions = graph.assumptions;
+  Rewriter rewriter;
+  const std::vector<int> uses = count_uses(graph);
+  std::vector<NodeId> replacement(graph.size());
+  for (const NodeId id : graph.inputs) result.inputs.push_back(result.add(graph[id]));
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (uses[id] == 0) continue;
+    Node node = graph[id];
+    for (NodeId& operand : node.operands) operand = replacement[operand];
+    result.origin = node.origin;
+    const Value replaced = rule(make(result, std::move(node)), rewriter);
+    ensure(replaced.shape() == graph[id].shape && replaced.dtype() == graph[id].dtype,
+           "a rewrite keeps types");
+    replacement[id] = replaced.id;
+    rewriter.uses_.resize(result.size());
+    rewriter.uses_[replaced.id] += uses[id];
+  }
+  for (const NodeId id : graph.outputs) result.outputs.push_back(replacement[id]);
+  verify(result);
+  return result;
+}
+
+Graph without_dead_nodes(const Graph& graph) {
+  return rewrite(graph, [](Value x, const Rewriter&) { return x; });
+}
+
+Value with_operands(Value x, const std::vector<Value>& operands) {
+  Node node = x.node();
+  node.operands.clear();
+  for (const Value operand : operands) node.operands.push_back(operand.id);
+  return make(*x.graph, std::move(node));
+}
+
+std::vector<Value> operands_of(Value x) {
+  std::vector<Value> operands;
+  for (const NodeId id : x.node().operands) operands.push_back({x.graph, id});
+  return operands;
+}
+
+}  // namespace weft

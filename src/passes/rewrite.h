@@ -1,0 +1,33 @@
+// The one way a pass changes a graph: it builds a new one, node by node.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "graph/ops.h"
+
+namespace weft {
+
+class Rewriter {
+ public:
+  // Whether only one node reads this value of the new graph.
+  bool has_one_user(Value x) const { return x.id >= std::ssize(uses_) || uses_[x.id] <= 1; }
+
+ private:
+  friend Graph rewrite(const Graph&, const std::function<Value(Value, const Rewriter&)>&);
+  std::vector<int> uses_;
+};
+
+// A rule gets each live node, rebuilt on its operands' replacements, and returns what replaces it.
+using Rule = std::function<Value(Value, const Rewriter&)>;
+
+// The result is verified.
+Graph rewrite(const Graph& graph, const Rule& rule);
+Graph without_dead_nodes(const Graph& graph);
+
+// x's node again, on other operands.
+Value with_operands(Value x, const std::vector<Value>& operands);
+std::vector<Value> operands_of(Value x);
+inline Value without_broadcast(Value x) { return x.op() == Op::broadcast ? x.operand(0) : x; }
+
+}  // namespace weft

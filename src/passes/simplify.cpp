@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <cmath>
+
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+#include "reference/evaluate.h"
+
+namespace weft {
+namespace {
+
+// Larger constants stay expressions, and are computed one at a time on their way to the device.
+constexpr std::int64_t kMaxFoldedElements = 4096;
+
+Value fold(Value x) {
+  const Node& node = x.node();
+  const auto small = [](Value v) { return product(v.shape()).constant() <= kMaxFoldedElements; };
+  const auto known = [&](Value v) { return without_broadcast(v).op() == Op::literal && small(v); };
+  if (!node.is_constant || node.op == Op::literal || node.op == Op::broadcast || !small(x) ||
+      !std::ranges::all_of(operands_of(x), known)) {
+    return x;
+  }
+  return literal(*x.graph, evaluate_constant(*x.graph, x.id));
+}
+
+// A literal of one repeated value becomes a scalar, which kernels hold in their code.
+Value shrink_splat(Value x) {
+  if (x.op() != Op::literal || x.node().value.size() < 2) return x;
+  const std::span<const std::byte> bytes = x.node().value.bytes();
+  const std::size_t width = byte_width(x.dtype());
+  if (!std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width))) return x;
+  return broadcast(literal(*x.graph, Tensor(x.dtype(), Ints(x.rank(), 1), bytes.first(width))), x.shape());
+}
+
+// An elementwise op on broadcast operands is done once, before the broadcast.
+Value hoist_broadcast(Value x) {
+  Node node = x.node();
+  node.shape.assign(x.rank(), 1);
+  for (const Value operand : operands_of(x)) {
+    node.shape = broadcast_shapes(*x.graph, node.shape, without_broadcast(operand).shape());
+  }
+  if (node.shape == x.shape()) return x;
+  for (NodeId& id : node.operands) id = broadcast(without_broadcast({x.graph, id}), node.shape).id;
+  return broadcast(shrink_splat(fold(make(*x.graph, std::move(node)))), x.shape());
+}
+
+Value cheapen_power(Value x, Value base, double exponent) {
+  if (exponent == 1) return base;
+  if (exponent == 2) return base * base;
+  if (exponent == 3) return base * base * base;
+  if (exponent == 0.5) return map(Fn::sqrt, base);
+  return x;
+}
+
+Value cheapen(Value x) {
+  if (x.op() == Op::select) {
+    const std::optional<double> condition = splat_number(x.operand(0));
+    return condition ? x.operand(*condition != 0 ? 1 : 2) : x;
+  }
+  if (x.op() != Op::map || x.node().operands.size() != 2) return x;
+  const Value a = x.operand(0);
+  const Value b = x.operand(1);
+  const bool commutes = x.is(Fn::add) || x.is(Fn::mul);
+  // Constants go on the right, so that later patterns have one form to match.
+  if (commutes && without_broadcast(a).node().is_constant && !without_broadcast(b).node().is_constant) {
+    return cheapen(with_operands(x, {b, a}));
+  }
+  const std::optional<double> number = splat_number(b);
+  if (!number) return x;
+  if ((x.is(Fn::add) || x.is(Fn::sub)) && *number == 0) return a;
+  if ((x.is(Fn::mul) || x.is(Fn::div)) && *number == 1) return a;
+  return x.is(Fn::pow) ? cheapen_power(x, a, *number) : x;
+}
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  return rewrite(graph, [](Value x, const Rewriter&) {
+    if (is_elementwise(x.op())) x = hoist_broadcast(x);
+    return shrink_splat(fold(cheapen(x)));
+  });
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace weft {
+
+// Each half-float node becomes a cast of its f32 twin. Readers take the twin, so most of the casts die.
+Graph widen_half_floats(const Graph& graph) {
+  std::unordered_map<NodeId, Value> twins;
+  const auto widened = [&](Value x) {
+    if (!is_half(x.dtype())) return x;
+    const auto twin = twins.find(x.id);
+    return twin != twins.end() ? twin->second : cast(x, DType::f32);
+  };
+  return rewrite(graph, [&](Value x, const Rewriter&) {
+    Node node = x.node();
+    const bool rounds = node.op == Op::cast && is_half(node.dtype);
+    if (node.operands.empty() || rounds) return x;
+    for (NodeId& operand : node.operands) operand = widened({x.graph, operand}).id;
+    if (is_half(node.dtype)) node.dtype = DType::f32;
+    const Value twin = make(*x.graph, std::move(node));
+    const Value result = cast(twin, x.dtype());
+    if (is_half(x.dtype())) twins[result.id] = twin;
+    return result;
+  });
+}
+
+}  // namespace weft

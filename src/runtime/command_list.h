@@ -1,0 +1,55 @@
+// The work of one call at fixed sizes, in the form that every WebGPU driver replays. It knows no ops.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/tensor.h"
+
+namespace weft {
+
+// Every buffer is a multiple of this many bytes, and never empty, so that it holds whole vectors.
+inline constexpr std::int64_t kBufferGrain = 16;
+std::int64_t buffer_bytes(std::int64_t bytes);
+
+struct CommandList {
+  enum class Space : std::uint8_t { input, output, weight, arena, uniforms };
+
+  struct Binding {
+    Space space;
+    std::uint32_t index;  // within the space
+    std::uint32_t offset;
+    std::uint32_t bytes;
+  };
+
+  struct Dispatch {
+    std::uint32_t shader;
+    std::uint32_t groups_x;
+    std::uint32_t groups_y;
+    std::vector<Binding> bindings;  // by binding number
+  };
+
+  std::vector<std::uint32_t> arena_bytes;
+  std::vector<std::uint32_t> uniforms;  // the contents of one uniform buffer
+  std::vector<Dispatch> dispatches;
+
+  // The fields in order, each list as its length and then its items. web/src/commands.ts reads this.
+  std::vector<std::uint32_t> encode() const;
+};
+
+// What a command list refers to by number. A number keeps its meaning from one list to the next.
+class Resources {
+ public:
+  Resources() = default;
+  Resources(const Resources&) = delete;
+  Resources& operator=(const Resources&) = delete;
+  virtual ~Resources() = default;
+
+  virtual const std::string& shader(std::uint32_t id) const = 0;
+  // Computes it: the caller uploads it once, and lets go.
+  virtual Tensor weight(std::uint32_t id) const = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,51 @@
+// Turns calls into command lists for one GPU, sharing plans, shaders and weights between them.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "base/recent.h"
+#include "lower/plan.h"
+#include "runtime/command_list.h"
+#include "runtime/program.h"
+
+namespace weft {
+
+class GpuCompiler final : public Resources {
+ public:
+  explicit GpuCompiler(const Target& target) : target_(target) {}
+
+  // The reference holds until the next call.
+  const Plan& plan(const Instance& instance);
+  CommandList record(const Instance& instance);
+
+  const std::string& shader(std::uint32_t id) const override { return *shaders_.at(id); }
+  Tensor weight(std::uint32_t id) const override;
+  // Where a weight lies in its file just as the GPU wants it, if it does, and its size there.
+  std::optional<std::pair<FileRange, std::int64_t>> weight_in_file(std::uint32_t id) const;
+
+ private:
+  class Recorder;
+
+  struct CachedPlan {
+    std::shared_ptr<const Graph> graph;
+    Plan plan;
+  };
+  struct Weight {
+    std::shared_ptr<const Fusion> fusion;
+    NodeId node;
+    Ints shape;  // as stored
+  };
+
+  std::uint32_t shader_id(const std::string& text);
+  std::uint32_t weight_id(Weight weight);
+
+  Target target_;
+  Recent<CachedPlan> plans_{32};
+  std::unordered_map<std::string, std::uint32_t> shader_ids_;
+  std::vector<const std::string*> shaders_;
+  std::map<std::pair<std::uint64_t, Ints>, std::uint32_t> weight_ids_;
+  std::vector<Weight> weights_;
+};
+
+}  // namespace weft

@@ -1,0 +1,73 @@
+// A model file, ready to be called: it checks a call's inputs, and finds the graph that serves them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/recent.h"
+#include "import/model_file.h"
+
+namespace weft {
+
+struct Argument {
+  DType dtype = DType::f32;
+  Ints shape;
+  std::optional<Tensor> value;  // needed only for the inputs that the program pins
+};
+
+// A graph, and the values of its open dims in one call.
+struct Instance {
+  std::shared_ptr<const Graph> graph;
+  Ints symbols;
+
+  std::vector<TensorType> output_types() const;
+};
+
+class Program {
+ public:
+  // `dims` fixes open dims by name.
+  Program(std::unique_ptr<ModelFile> file, const std::map<std::string, std::int64_t>& dims);
+
+  const std::string& name() const { return file_->name; }
+  const std::vector<Declaration>& inputs() const { return file_->inputs; }
+  const std::vector<Declaration>& outputs() const { return file_->outputs; }
+
+  // The graph over the open dims. There is none where import must know more than the file says.
+  const std::shared_ptr<const Graph>& general_graph() const { return general_; }
+  // The inputs whose values shape the graph, such as the axes of a reduction. The list may grow.
+  const std::vector<int>& pinned_inputs() const { return pinned_; }
+
+  // None if a pinned input came without its value: call again with it.
+  std::optional<Instance> resolve(std::span<const Argument> arguments);
+  Instance resolve(std::span<const Tensor> inputs);
+
+ private:
+  struct Specialised {
+    Facts facts;
+    std::shared_ptr<const Graph> graph;
+  };
+
+  void fix_dims(const std::map<std::string, std::int64_t>& dims);
+  void import_general();
+  void check(std::span<const Argument> arguments) const;
+  std::string bind_symbols(std::span<const Argument> arguments, Ints& symbols) const;
+  std::shared_ptr<const Graph> specialise(std::span<const Argument> arguments);
+
+  std::unique_ptr<ModelFile> file_;
+  std::shared_ptr<const Graph> general_;
+  std::vector<Ints> symbol_ids_;  // for each axis of each input; -1 where it is fixed
+  std::vector<std::string> symbol_names_;
+  std::vector<int> pinned_;
+  Recent<Specialised> specialised_{16};
+};
+
+// "f32[batch, 3, 224, 224]"
+std::string type_text(const Declaration& declaration);
+// The inputs and outputs as JSON, in the form of the JavaScript API's `functions`.
+std::string functions_json(const Program& program);
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+// Tensors as text, such as 2x2xf32=[1 2][3 4]. docs/command-line.md has the syntax.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/dtype.h"
+
+namespace weft {
+
+// Without a byte order mark or white space at either end.
+std::string_view trimmed(std::string_view text);
+
+// "2x3xf32"
+TensorType parse_tensor_type(std::string_view text);
+std::string tensor_type_text(const Tensor& tensor);
+
+Tensor parse_tensor(std::string_view text);
+std::string tensor_text(const Tensor& tensor, std::size_t max_elements);
+std::string element_text(const Tensor& tensor, std::size_t index);
+
+}  // namespace weft

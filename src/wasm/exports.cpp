@@ -1,0 +1,188 @@
+// The WebAssembly module's interface, which web/src/core.ts alone calls.
+//
+// Every export answers through one reply buffer, and returns 0, or 1 if the reply is an error as JSON.
+// Files stay in JavaScript, which the module reads through `read_source`.
+#include <cstdlib>
+
+#include "reference/evaluate.h"
+#include "runtime/gpu_compiler.h"
+#include "text/tensor_text.h"
+
+#define WEFT_EXPORT(name) extern "C" __attribute__((export_name(#name))) auto name
+
+extern "C" __attribute__((import_module("host"), import_name("read_source"))) void read_source(
+    int source, double offset, void* out, std::size_t size);
+
+namespace weft {
+
+// One caller's state: a model on its way from a file to command lists, the next call's arguments, and the
+// reply.
+struct Session {
+  std::unique_ptr<ModelFile> file;
+  std::map<std::string, std::int64_t> dims;
+  std::unique_ptr<Program> program;
+  std::unique_ptr<GpuCompiler> compiler;
+  std::vector<Argument> arguments;
+  std::vector<Tensor> tensors;  // results that the caller has yet to copy out
+  std::string reply;
+};
+
+namespace {
+
+class HostSource final : public Source {
+ public:
+  HostSource(int id, const char* name, double size)
+      : Source(name, static_cast<std::int64_t>(size)), id_(id) {}
+  int id() const { return id_; }
+
+ private:
+  void read_checked(std::int64_t offset, std::span<std::byte> out) const override {
+    read_source(id_, static_cast<double>(offset), out.data(), out.size());
+  }
+  int id_;
+};
+
+template <class Work>
+int answer(Session& session, Work work) {
+  const auto failed = [&](ErrorCode code, std::string_view message) {
+    session.reply = str(R"({{"code":"{}","message":{}}})", code, json_string(message));
+    session.arguments.clear();
+    return 1;
+  };
+  try {
+    session.tensors.clear();
+    session.reply = work();
+    return 0;
+  } catch (const Error& error) {
+    return failed(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(ErrorCode::device, "out of memory");
+  } catch (const std::exception& error) {
+    return failed(ErrorCode::internal, error.what());
+  }
+}
+
+std::string address_json(std::span<const std::byte> bytes) {
+  return str(R"("address":{},"size":{})", reinterpret_cast<std::uintptr_t>(bytes.data()), bytes.size());
+}
+
+std::string hand_over(Session& session, const Tensor& tensor) {
+  return str(R"({{"dtype":"{}","shape":{},{}}})", tensor.dtype(), tensor.shape(),
+             address_json(session.tensors.emplace_back(tensor).bytes()));
+}
+
+std::vector<Tensor> take_values(Session& session) {
+  std::vector<Tensor> values;
+  for (const Argument& argument : std::exchange(session.arguments, {}))
+    values.push_back(argument.value.value_or(Tensor()));
+  return values;
+}
+
+}  // namespace
+
+WEFT_EXPORT(allocate)(std::size_t size)->void* { return std::malloc(std::max<std::size_t>(size, 1)); }
+WEFT_EXPORT(release)(void* memory)->void { std::free(memory); }
+WEFT_EXPORT(create_session)()->Session* { return new Session; }
+WEFT_EXPORT(destroy_session)(Session* session)->void { delete session; }
+WEFT_EXPORT(reply_address)(Session* session)->const char* { return session->reply.data(); }
+WEFT_EXPORT(reply_size)(Session* session)->std::size_t { return session->reply.size(); }
+
+// Replies with the external files that the model needs.
+WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double size)->int {
+  return answer(*session, [&] {
+    session->file = open_model(std::make_shared<HostSource>(source, name, size));
+    return "[" +
+           join(session->file->external_files, ",",
+                [](const auto& entry) { return json_string(entry.first); }) +
+           "]";
+  });
+}
+
+WEFT_EXPORT(attach_file)(Session* session, int source, const char* name, double size)->int {
+  return answer(*session, [&] {
+    session->file->external_files[name] = std::make_shared<HostSource>(source, name, size);
+    return "null";
+  });
+}
+
+WEFT_EXPORT(fix_dim)(Session* session, const char* name, double size)->int {
+  return answer(*session, [&] {
+    session->dims[name] = static_cast<std::int64_t>(size);
+    return "null";
+  });
+}
+
+// Replies with the signatures.
+WEFT_EXPORT(import_program)(Session* session)->int {
+  return answer(*session, [&] {
+    session->program = std::make_unique<Program>(std::move(session->file), session->dims);
+    return functions_json(*session->program);
+  });
+}
+
+WEFT_EXPORT(use_gpu)(Session* session, const char* vendor, int storage_buffers, double binding_bytes)->int {
+  return answer(*session, [&] {
+    session->compiler = std::make_unique<GpuCompiler>(
+        target_for(vendor, storage_buffers, static_cast<std::int64_t>(binding_bytes)));
+    return "null";
+  });
+}
+
+// `type` is as in tensor text. With a value, replies with where its elements go.
+WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->int {
+  return answer(*session, [&]() -> std::string {
+    const auto [dtype, shape] = parse_tensor_type(type);
+    Argument& argument = session->arguments.emplace_back(dtype, shape);
+    return has_value ? hand_over(*session, argument.value.emplace(dtype, shape)) : "null";
+  });
+}
+
+// Replies with the inputs whose values matter, and if it has had them all, the outputs and the command list.
+WEFT_EXPORT(record)(Session* session)->int {
+  return answer(*session, [&] {
+    const std::optional<Instance> instance = session->program->resolve(std::exchange(session->arguments, {}));
+    const std::string pinned = join(session->program->pinned_inputs(), ",");
+    if (!instance) return str(R"({{"pinned":[{}]}})", pinned);
+    const std::vector<std::uint32_t> words = session->compiler->record(*instance).encode();
+    const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
+    const auto type_json = [](const TensorType& type) {
+      return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
+    };
+    return str(R"({{"pinned":[{}],"outputs":[{}],"commands":{}}})", pinned,
+               join(instance->output_types(), ",", type_json), hand_over(*session, commands));
+  });
+}
+
+WEFT_EXPORT(shader)(Session* session, std::uint32_t id)->int {
+  return answer(*session, [&] { return session->compiler->shader(id); });
+}
+
+// Replies with a range of a source, or of this module's memory.
+WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
+  return answer(*session, [&] {
+    const auto in_file = session->compiler->weight_in_file(id);
+    if (!in_file) return hand_over(*session, session->compiler->weight(id));
+    const auto& [range, size] = *in_file;
+    return str(R"({{"source":{},"address":{},"size":{}}})",
+               static_cast<const HostSource&>(*range.source).id(), range.offset, size);
+  });
+}
+
+WEFT_EXPORT(run_on_cpu)(Session* session)->int {
+  return answer(*session, [&] {
+    const std::vector<Tensor> inputs = take_values(*session);
+    const Instance instance = session->program->resolve(inputs);
+    const std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
+    return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(*session, result); }) + "]";
+  });
+}
+
+WEFT_EXPORT(parse_text)(Session* session, const char* text)->int {
+  return answer(*session, [&] { return hand_over(*session, parse_tensor(text)); });
+}
+
+WEFT_EXPORT(print_text)(Session* session, std::size_t max_elements)->int {
+  return answer(*session, [&] { return tensor_text(take_values(*session).at(0), max_elements); });
+}
+
+}  // namespace weft

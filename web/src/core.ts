@@ -1,0 +1,154 @@
+// The bridge to the compiler, which is C++ built to WebAssembly. src/wasm/exports.cpp is its other end.
+import { typeText, type TensorType } from './dtype.js';
+import { messageOf, present, refuse, WeftError, type ErrorCode } from './errors.js';
+
+type Command =
+  | 'open_file' | 'attach_file' | 'fix_dim' | 'import_program' | 'use_gpu' | 'add_argument' | 'record'
+  | 'shader' | 'weight' | 'run_on_cpu' | 'parse_text' | 'print_text';
+
+type Exports = Record<Command, (session: number, ...args: number[]) => number> & {
+  memory: WebAssembly.Memory;
+  _initialize(): void;
+  allocate(size: number): number;
+  release(address: number): void;
+  create_session(): number;
+  destroy_session(session: number): void;
+  reply_address(session: number): number;
+  reply_size(session: number): number;
+};
+
+/** Bytes of the module's memory, or of one of the session's files. */
+export interface Span {
+  source?: number;
+  address: number;
+  size: number;
+}
+
+/** A tensor's type, with its elements where the module needs them. */
+export interface Argument extends TensorType {
+  bytes?: Uint8Array | undefined;
+}
+
+class Core {
+  exports!: Exports;
+  /** The files of the session whose command is running. */
+  files: Uint8Array[] = [];
+
+  async instantiate(): Promise<this> {
+    const url = new URL('./weft.wasm', import.meta.url);
+    try {
+      const response = await fetch(url);
+      if (!response.ok) throw new Error(`HTTP ${String(response.status)}`);
+      // Streaming needs the right content type, which not every server sends.
+      const module = response.headers.get('content-type') === 'application/wasm'
+        ? await WebAssembly.compileStreaming(response)
+        : await WebAssembly.compile(await response.arrayBuffer());
+      this.exports = (await WebAssembly.instantiate(module, this.#imports(module))).exports as Exports;
+    } catch (cause) {
+      throw new WeftError('io', `Weft could not load ${url.href}: ${messageOf(cause)}`, { cause });
+    }
+    this.exports._initialize();
+    return this;
+  }
+
+  // Addresses come back as signed integers.
+  memory(address: number, size: number): Uint8Array {
+    return new Uint8Array(this.exports.memory.buffer, address >>> 0, size >>> 0);
+  }
+
+  #imports(module: WebAssembly.Module): WebAssembly.Imports {
+    const imports: WebAssembly.Imports = {};
+    // The C library asks for a few system calls, none of which has anything to do here.
+    for (const { module: space, name } of WebAssembly.Module.imports(module)) (imports[space] ??= {})[name] = () => 0;
+    imports.host = {
+      read_source: (source: number, offset: number, address: number, size: number): void => {
+        this.memory(address, size).set(present(this.files[source]).subarray(offset, offset + (size >>> 0)));
+      },
+    };
+    return imports;
+  }
+}
+
+let shared: Promise<Core> | undefined;
+
+/** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
+export class Session {
+  readonly files: Uint8Array[] = [];
+  readonly #core: Core;
+  #handle: number;
+
+  static async create(): Promise<Session> {
+    shared ??= new Core().instantiate().catch((error: unknown) => {
+      shared = undefined;
+      throw error;
+    });
+    return new Session(await shared);
+  }
+
+  /** Runs one piece of work in a session of its own. */
+  static async borrow<T>(work: (session: Session) => T): Promise<T> {
+    const session = await Session.create();
+    try {
+      return work(session);
+    } finally {
+      session.dispose();
+    }
+  }
+
+  private constructor(core: Core) {
+    this.#core = core;
+    this.#handle = core.exports.create_session();
+  }
+
+  dispose(): void {
+    this.#core.exports.destroy_session(this.#handle);
+    this.#handle = 0;
+    this.files.length = 0;
+  }
+
+  /** Runs a command, and gives its reply. */
+  text(command: Command, ...args: (number | string)[]): string {
+    const core = this.#core;
+    const { exports } = core;
+    if (this.#handle === 0) refuse('The model was disposed.');
+    const strings: number[] = [];
+    const toNumber = (arg: number | string): number => {
+      if (typeof arg === 'number') return arg;
+      if (arg.includes('\0')) refuse('Text must not hold a NUL character.');
+      const bytes = new TextEncoder().encode(`${arg}\0`);
+      const address = exports.allocate(bytes.length);
+      if (address === 0) throw new WeftError('device', 'out of memory');
+      core.memory(address, bytes.length).set(bytes);
+      strings.push(address);
+      return address;
+    };
+    try {
+      core.files = this.files;
+      const status = exports[command](this.#handle, ...args.map(toNumber));
+      const reply = new TextDecoder().decode(core.memory(exports.reply_address(this.#handle), exports.reply_size(this.#handle)));
+      if (status === 0) return reply;
+      const { code, message } = JSON.parse(reply) as { code: ErrorCode; message: string };
+      throw new WeftError(code, message);
+    } finally {
+      core.files = [];
+      for (const address of strings) exports.release(address);
+    }
+  }
+
+  json(command: Command, ...args: (number | string)[]): unknown {
+    return JSON.parse(this.text(command, ...args));
+  }
+
+  /** A view that holds until the next command of any session. */
+  bytes({ source, address, size }: Span): Uint8Array {
+    return source === undefined ? this.#core.memory(address, size) : present(this.files[source]).subarray(address, address + size);
+  }
+
+  /** Hands over the tensors that the next command works on. */
+  pass(args: readonly Argument[]): void {
+    for (const argument of args) {
+      const span = this.json('add_argument', typeText(argument), Number(argument.bytes !== undefined)) as Span;
+      if (argument.bytes) this.bytes(span).set(argument.bytes);
+    }
+  }
+}

@@ -1,0 +1,38 @@
+// Runs a model in WebAssembly.
+import type { Session, Span } from './core.js';
+import type { TensorType } from './dtype.js';
+import type { PendingRun, Runner } from './runner.js';
+import { Tensor } from './tensor.js';
+
+export class CpuRunner implements Runner {
+  readonly #session: Session;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  capture(inputs: readonly Tensor[]): PendingRun {
+    const args = Promise.all(inputs.map(async (input) => ({ dtype: input.dtype, shape: input.shape, bytes: await input.snapshot() })));
+    args.catch(() => undefined);
+    return {
+      start: async () => {
+        this.#session.pass(await args);
+        const results = this.#session.json('run_on_cpu') as (TensorType & Span)[];
+        return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
+      },
+      cancel: () => undefined,
+    };
+  }
+
+  warmUp(): Promise<boolean> {
+    return Promise.resolve(false);
+  }
+
+  idle(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  dispose(): void {
+    // All that it uses belongs to the session.
+  }
+}
