@@ -67,3 +67,5 @@ target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 
 add_executable(weft_tune bench/tune.cpp)
 target_link_libraries(weft_tune PRIVATE weft_api)
+
+add_subdirectory(tests)

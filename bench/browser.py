@@ -1,10 +1,11 @@
-"""Opens the benchmark's pages in a fresh Chromium. It needs nothing but Python, and no network."""
+"""Opens a page of the benchmark or the tests in a fresh Chromium. It needs nothing but Python, and no network."""
 
 import contextlib
 import http.server
 import json
 import os
 import queue
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -34,7 +35,16 @@ LINUX_GPU_FLAGS = [
 ]
 
 
-def run_page(chromium: str, site: Path, models: Path, query: list[tuple[str, str]], timeout: float) -> Any:
+def find_chromium() -> str:
+    """The browser that $CHROMIUM names, or one on the PATH."""
+    named = [os.environ["CHROMIUM"]] if os.environ.get("CHROMIUM") else []
+    for name in named or ["chromium-headless-shell", "chromium", "google-chrome"]:
+        if path := shutil.which(name):
+            return path
+    raise SystemExit("Chromium was not found. Install it (apt-get install chromium), or name it in $CHROMIUM.")
+
+
+def run_page(site: Path, models: Path, query: list[tuple[str, str]], timeout: float) -> Any:
     """Serves `site`, with `models` under /models, and returns what the page posts."""
     posts: queue.Queue[dict[str, Any]] = queue.Queue()
 
@@ -69,7 +79,14 @@ def run_page(chromium: str, site: Path, models: Path, query: list[tuple[str, str
         url = f"http://127.0.0.1:{server.server_port}/page.html?{urllib.parse.urlencode(query)}"
         as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
         has_gpu = Path("/dev/nvidiactl").exists() or any(Path("/dev/dri").glob("renderD*"))
-        command = [chromium, *FLAGS, *(LINUX_GPU_FLAGS if has_gpu else []), *as_root, f"--user-data-dir={profile}", url]
+        command = [
+            find_chromium(),
+            *FLAGS,
+            *(LINUX_GPU_FLAGS if has_gpu else []),
+            *as_root,
+            f"--user-data-dir={profile}",
+            url,
+        ]
         browser = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
         try:
             post = posts.get(timeout=timeout)

@@ -3,7 +3,6 @@
 import argparse
 import concurrent.futures
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import yardstick
-from browser import run_page
+from browser import find_chromium, run_page
 
 CONTENDERS = {"weft": "Weft", "ort": "ORT Web", "ort-capture": "ORT Web, graph capture", "jax-js": "jax-js"}
 TOLERANCE = 1e-4
@@ -67,7 +66,6 @@ def export_missing(folder: Path, names: list[str]) -> None:
 def main() -> int:
     here = Path(__file__).parent
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chromium", default=shutil.which("chromium"), help="the browser's executable")
     parser.add_argument("--site", type=Path, default=here / "site", help="the built pages")
     parser.add_argument("--models", type=Path, default=here / "models", help="where exported models are kept")
     parser.add_argument("--out", type=Path, default=here, help="where the results go")
@@ -75,19 +73,18 @@ def main() -> int:
     parser.add_argument("--peers", nargs="*", default=list(CONTENDERS)[1:], choices=list(CONTENDERS)[1:])
     parser.add_argument("--timeout", type=float, default=1800, help="seconds for one model")
     args = parser.parse_args()
-    if not args.chromium:
-        parser.error("Chromium was not found. Install it, or name it with --chromium.")
+    chromium = find_chromium()
 
     export_missing(args.models, args.only)
     contenders = ["weft", *args.peers]
     rows: dict[str, Row] = {}
     for model in args.only:
         query = [("script", "race"), ("model", model), *(("contender", name) for name in contenders)]
-        page = run_page(args.chromium, args.site, args.models, query, args.timeout)
+        page = run_page(args.site, args.models, query, args.timeout)
         rows[model] = {name: summarise(page["results"][name]) for name in contenders}
         print(model, *(f"{name}: {cell(entry)}" for name, entry in rows[model].items()), sep="  ", file=sys.stderr)
 
-    browser = subprocess.run([args.chromium, "--version"], capture_output=True, text=True, check=True).stdout.strip()
+    browser = subprocess.run([chromium, "--version"], capture_output=True, text=True, check=True).stdout.strip()
     versions = json.loads((args.site / "versions.json").read_text())
     text = f"Median milliseconds on {page['adapter']}, in {browser}.\n"
     text += "Peers: " + ", ".join(f"{name} {version}" for name, version in versions.items()) + ".\n"

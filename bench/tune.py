@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import json
-import shutil
 import statistics
 from pathlib import Path
 
@@ -13,13 +12,12 @@ from browser import run_page
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds candidates.json, and gets timings.json")
-    parser.add_argument("--chromium", default=shutil.which("chromium"))
     parser.add_argument("--site", type=Path, default=Path(__file__).parent / "site")
     parser.add_argument("--seconds", type=int, default=300, help="when to stop")
     args = parser.parse_args()
 
     query = [("script", "tune"), ("seconds", str(args.seconds))]
-    timings = run_page(args.chromium, args.site, args.folder, query, args.seconds + 60)
+    timings = run_page(args.site, args.folder, query, args.seconds + 60)
     (args.folder / "timings.json").write_text(json.dumps(timings))
     print("batch m n k taps: chosen, best (rows, quads, across, down, slices, unroll)")
     ratios = []

@@ -24,7 +24,10 @@ std::uint64_t fingerprint(const Graph& graph, const Node& node) {
     hasher.add(axis.size).add(axis.stride).add(axis.dilation).add(axis.spread);
     hasher.add(axis.before.hash()).add(axis.after.hash());
   }
-  hasher.add(node.groups).add(std::bit_cast<std::uint32_t>(node.epsilon)).add(node.value.bytes());
+  hasher.add(node.rounds ? 1 : 0)
+      .add(node.groups)
+      .add(std::bit_cast<std::uint32_t>(node.epsilon))
+      .add(node.value.bytes());
   if (node.range.source)
     hasher.add(std::as_bytes(std::span(node.range.source->name()))).add(node.range.offset);
   return hasher.value();
@@ -33,7 +36,7 @@ std::uint64_t fingerprint(const Graph& graph, const Node& node) {
 bool same_node(const Node& a, const Node& b) {
   const auto fields = [](const Node& n) {
     return std::tie(n.op, n.dtype, n.shape, n.operands, n.fn, n.axes, n.offsets, n.steps, n.window, n.groups,
-                    n.epsilon, n.range);
+                    n.epsilon, n.rounds, n.range);
   };
   return fields(a) == fields(b) && identical(a.value, b.value);
 }

@@ -31,7 +31,7 @@ enum class Op : std::uint8_t {
 
   // Elementwise, over operands of one shape.
   map,     // operands; fn
-  cast,    // x
+  cast,    // x; rounds
   select,  // condition, if true, if false
 
   pad,     // x, a scalar; x starts at offsets
@@ -89,6 +89,7 @@ struct Node {
   std::vector<WindowAxis> window;
   std::int64_t groups = 1;
   float epsilon = 0;
+  bool rounds = false;  // a cast to a half float may otherwise keep more precision
   Tensor value;
   FileRange range;
 

@@ -215,6 +215,10 @@ Value map(Fn fn, Value a, Value b) { return apply(fn, {a, b}); }
 
 Value cast(Value x, DType dtype) { return elementwise({.op = Op::cast, .dtype = dtype}, {x}); }
 
+Value rounding_cast(Value x, DType dtype) {
+  return elementwise({.op = Op::cast, .dtype = dtype, .rounds = is_half(dtype)}, {x});
+}
+
 Value select(Value condition, Value if_true, Value if_false) {
   if (condition.dtype() != DType::boolean) invalid("a condition must be bool, not {}", condition.dtype());
   require_same_type(if_true, if_false);

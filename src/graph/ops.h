@@ -48,6 +48,8 @@ Value map(Fn fn, Value a);
 Value map(Fn fn, Value a, Value b);
 inline Value map(Fn fn, Value a, double b) { return map(fn, a, scalar_like(a, b)); }
 Value cast(Value x, DType dtype);
+// A cast that the model itself asks for, which the passes keep even where they compute in f32.
+Value rounding_cast(Value x, DType dtype);
 Value select(Value condition, Value if_true, Value if_false);
 
 inline Value operator-(Value a) { return map(Fn::neg, a); }

@@ -24,6 +24,7 @@ std::string fields_text(const Node& node) {
     if (axis.spread != 1) text += str(" spread={}", axis.spread);
     text += ")";
   }
+  if (node.rounds) text += " rounds";
   if (node.groups != 1) text += str(" groups={}", node.groups);
   if (node.epsilon != 0) text += str(" epsilon={}", node.epsilon);
   return text;

@@ -8,7 +8,7 @@ namespace weft {
 // All of the passes, in order.
 Graph optimise(const Graph& graph);
 
-// Computes half floats in f32. They stay half in inputs, outputs, weights and explicit casts.
+// Computes half floats in f32. They stay half in inputs, outputs, weights and rounding casts.
 Graph widen_half_floats(const Graph& graph);
 // Folds small constants, and drops or cheapens arithmetic.
 Graph simplify(const Graph& graph);

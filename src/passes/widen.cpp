@@ -13,8 +13,7 @@ Graph widen_half_floats(const Graph& graph) {
   };
   return rewrite(graph, [&](Value x, const Rewriter&) {
     Node node = x.node();
-    const bool rounds = node.op == Op::cast && is_half(node.dtype);
-    if (node.operands.empty() || rounds) return x;
+    if (node.operands.empty() || node.rounds) return x;
     for (NodeId& operand : node.operands) operand = widened({x.graph, operand}).id;
     if (is_half(node.dtype)) node.dtype = DType::f32;
     const Value twin = make(*x.graph, std::move(node));

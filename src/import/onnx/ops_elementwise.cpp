@@ -102,7 +102,7 @@ Results convert(Context& c, DType dtype) {
   // These two concern 8-bit floats alone.
   c.ignore("saturate");
   c.ignore("round_mode");
-  return cast(c[0], dtype);
+  return rounding_cast(c[0], dtype);
 }
 
 Results dropout(Context& c) {

@@ -1,0 +1,78 @@
+# Each target does all of its own set-up. Everything that it installs goes under .toolchain/ and web/node_modules/.
+SHELL := bash
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: build native wasm web demo test test-native test-sanitize test-web test-models lint format bench bench-pack site clean
+
+TOOLCHAIN := $(CURDIR)/.toolchain
+export PATH := $(TOOLCHAIN)/env/bin:$(TOOLCHAIN)/bin:$(PATH)
+# Outside a desktop session, Mesa's layer for choosing a display's GPU only prints errors.
+export NODEVICE_SELECT := 1
+
+ENV := .toolchain/env/ready
+BENCH_ENV := .toolchain/bench-env/ready
+NPM := web/node_modules/ready
+CXX_FILES = $(shell find include src tests bench -name '*.cpp' -o -name '*.h')
+
+$(ENV): environment.yml
+	scripts/create-env $< $(@D)
+$(BENCH_ENV): bench/environment.yml
+	scripts/create-env $< $(@D)
+$(NPM): web/package-lock.json $(ENV)
+	cd web && npm ci --loglevel=error
+	touch $@
+
+build/%/build.ninja: CMakePresets.json $(ENV)
+	cmake --fresh --preset $*
+
+build: native web
+native: build/native/build.ninja
+	cmake --build --preset native --target weft
+wasm: build/wasm/build.ninja
+	cmake --build --preset wasm
+web: wasm $(NPM)
+	cd web && npm run --silent build
+	cp build/wasm/weft.wasm web/dist/
+site: web
+	scripts/build-site build/site
+
+demo: build
+	build/native/weft devices
+	@printf '\nA drawing of a digit:\n' && sed -e 1d -e 's/0\.[0-4]/./g' -e 's/[01]\.[0-9]/#/g' samples/digits/digit.txt
+	@printf '\nThe probability that it is each of 0 to 9:\n'
+	build/native/weft run samples/digits/digits.onnx --input="$$(cat samples/digits/digit.txt)"
+
+test: test-native test-sanitize test-web test-models
+.PHONY: test-tools
+test-tools: build/native/build.ninja site
+	scripts/ensure-chromium
+	cmake --build --preset native
+test-native: test-tools
+	build/native/weft_tests --gtest_brief=1
+test-sanitize: build/sanitize/build.ninja
+	cmake --build --preset sanitize --target weft_tests
+	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*WebGpu*'
+test-web: test-tools
+	cd web && npm test --silent
+test-models: test-tools
+	pytest -q
+
+lint: build/native/build.ninja build/wasm/build.ninja $(NPM)
+	clang-format --dry-run --Werror $(CXX_FILES)
+	ruff check . && ruff format --check .
+	mypy
+	cd web && npm run --silent lint
+	scripts/tidy
+format: $(ENV)
+	clang-format -i $(CXX_FILES)
+	ruff format .
+
+# BENCH_FLAGS="--only resnet50 --peers ort" narrows the race.
+bench: site $(BENCH_ENV)
+	scripts/ensure-chromium
+	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --out build/bench $(BENCH_FLAGS)
+bench-pack: site
+	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py build/site
+
+clean:
+	rm -rf build web/dist

@@ -1,0 +1,62 @@
+#include "support/support.h"
+
+namespace weft::test {
+namespace {
+
+TEST(Graph, PrintsOneLineANode) {
+  Graph graph;
+  const Value x = input(graph, DType::f32, {Expr::symbol(0, "batch"), 6});
+  graph.outputs = {reduce(Fn::max, map(Fn::tanh, x), {1}).id};
+  EXPECT_EQ(to_string(graph),
+            "%0 = input() position=[0] : f32[batch, 6]\n"
+            "%1 = tanh(%0) : f32[batch, 6]\n"
+            "%2 = reduce(%1) max axes=[1] : f32[batch, 1]\n"
+            "return %2\n");
+}
+
+TEST(Graph, MakesEqualNodesOnceAndDropsViewsThatCancel) {
+  Graph graph;
+  const Value x = input(graph, DType::f32, {2, 3, 4});
+  EXPECT_EQ(x + 1, x + 1);
+  EXPECT_NE(x + 1, x + 2);
+  EXPECT_EQ(transpose(transpose(x, {1, 2, 0}), {2, 0, 1}), x);
+  EXPECT_EQ(reshape(reshape(x, {24}), {2, 3, 4}), x);
+}
+
+TEST(Graph, AssumesThatOpenSizesAgreeAndRefusesFixedOnesThatDoNot) {
+  Graph graph;
+  const Value x = input(graph, DType::f32, {Expr::symbol(0, "a")});
+  EXPECT_EQ((x + input(graph, DType::f32, {5})).shape(), Shape{5});
+  EXPECT_TRUE(all_hold(graph.assumptions, Ints{5}));
+  EXPECT_FALSE(all_hold(graph.assumptions, Ints{1}));
+  EXPECT_EQ(error_of([&] { input(graph, DType::f32, {2, 3}) + input(graph, DType::f32, {4}); }),
+            "the shapes [2, 3] and [4] do not broadcast");
+}
+
+TEST(Verifier, RefusesEachMalformedNode) {
+  const Shape same{2, 3};
+  const std::vector<Node> malformed{
+      {.op = Op::reshape, .shape = {7}, .operands = {0}},
+      {.op = Op::transpose, .shape = same, .operands = {0}, .axes = {1, 0}},
+      {.op = Op::broadcast, .shape = {4, 3}, .operands = {0}},
+      {.op = Op::slice, .shape = same, .operands = {0}, .offsets = {0, 1}, .steps = {1, 1}},
+      {.op = Op::map, .shape = same, .operands = {0}, .fn = Fn::add},
+      {.op = Op::map, .shape = same, .operands = {0, 0}, .fn = Fn::less},
+      {.op = Op::select, .shape = same, .operands = {0, 0, 0}},
+      {.op = Op::concat, .shape = {5, 3}, .operands = {0, 0}, .axes = {0}},
+      {.op = Op::gather, .shape = same, .operands = {0, 0}, .axes = {kIndexed, 1}},
+      {.op = Op::reduce, .shape = same, .operands = {0}, .axes = {1}},
+      {.op = Op::matmul, .shape = same, .operands = {0, 0}},
+      {.op = Op::softmax, .shape = same, .operands = {0}, .axes = {2}},
+  };
+  for (const Node& node : malformed) {
+    Graph graph;
+    input(graph, DType::f32, same);
+    graph.outputs = {graph.add(node)};
+    EXPECT_TRUE(error_of([&] { verify(graph); }).starts_with("internal error: malformed node %1"))
+        << to_string(node.op);
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

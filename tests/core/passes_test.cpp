@@ -1,0 +1,112 @@
+#include "passes/passes.h"
+
+#include "graph/composites.h"
+#include "passes/rewrite.h"
+#include "reference/evaluate.h"
+#include "runtime/gpu_compiler.h"
+#include "support/support.h"
+
+namespace weft::test {
+namespace {
+
+TEST(Passes, KeepTheResultsOfRandomGraphs) {
+  for (int seed = 1000; seed < 1400; ++seed) {
+    const Graph graph = random_graph(seed);
+    Random random(seed);
+    const Ints symbols{random.between(1, 8)};
+    const std::vector<Tensor> inputs = random_inputs(graph, symbols, random);
+    const std::vector<Tensor> expected = evaluate(graph, inputs, symbols);
+    for (const auto pass :
+         {simplify, recognise_composites, sink_transposes, fold_into_contractions, optimise}) {
+      ASSERT_TRUE(close(evaluate(pass(graph), inputs, symbols), expected, {1e-4, 1e-4, 1e-6}))
+          << "seed " << seed << "\n"
+          << to_string(graph);
+    }
+  }
+}
+
+class Lowered : public testing::Test {
+ protected:
+  Value constant(const Ints& shape) { return literal(graph, random.tensor(DType::f32, shape)); }
+
+  // A convolution and a batch norm, with channels first.
+  Value layer(Value x) {
+    const Value filter = constant({3, 3, 8, 8});
+    const Value y =
+        transpose(conv(transpose(pad(x, {0, 0, 1, 1}, {0, 0, 1, 1}, scalar_like(x, 0)), {0, 2, 3, 1}), filter,
+                       {{.size = 3}, {.size = 3}}, 1),
+                  {0, 3, 1, 2});
+    const Value scaled = y * constant({8, 1, 1});
+    return scaled + constant({8, 1, 1});
+  }
+
+  // The first word of each dispatch's description.
+  std::string kernels(Value result, const Ints& symbols = {}) {
+    graph.outputs = {result.id};
+    optimised = std::make_shared<const Graph>(optimise(graph));
+    return join(compiler.plan({optimised, symbols}).dispatches, " ", [](const Plan::Dispatch& dispatch) {
+      return dispatch.description.substr(0, dispatch.description.find(' '));
+    });
+  }
+
+  Graph graph;
+  Random random{1};
+  std::shared_ptr<const Graph> optimised;
+  GpuCompiler compiler{Target()};
+};
+
+TEST_F(Lowered, AResidualBlockIsItsConvolutions) {
+  const Value x = transpose(input(graph, DType::f32, {1, 6, 6, 8}), {0, 3, 1, 2});
+  EXPECT_EQ(kernels(map(Fn::max, layer(map(Fn::max, layer(x), 0)) + x, 0)), "conv conv");
+  for (NodeId id = 0; id < optimised->size(); ++id)
+    EXPECT_FALSE((*optimised)[id].op == Op::map && (*optimised)[id].fn == Fn::mul);
+}
+
+TEST_F(Lowered, TransposesAndReshapesCostNoDispatch) {
+  const Value packed = reshape(matmul(input(graph, DType::f32, {7, 16}), constant({16, 48})), {7, 3, 2, 8});
+  const auto part = [&](int i) {
+    return reshape(slice_axis(transpose(packed, {1, 2, 0, 3}), 0, i, 1), {2, 7, 8});
+  };
+  const Value weights =
+      composite(Op::softmax, matmul(part(0) * 0.5, transpose(part(1), {0, 2, 1}) * 0.5), {2});
+  EXPECT_EQ(kernels(reshape(transpose(matmul(weights, part(2)), {1, 0, 2}), {7, 16})),
+            "matmul matmul softmax matmul");
+}
+
+TEST_F(Lowered, SpelledOutNormsAndSoftmaxAreOneDispatchEach) {
+  Value x = input(graph, DType::f32, {3, Expr::symbol(0, "n")});
+  for (const Op op : {Op::layer_norm, Op::rms_norm, Op::softmax})
+    x = decompose({.op = op, .axes = {1}, .epsilon = 1e-5F}, x) * 3;
+  EXPECT_EQ(kernels(x, {9}), "layer_norm rms_norm softmax");
+}
+
+TEST_F(Lowered, NearbySizesShareAPlan) {
+  const Dim length = Expr::symbol(0, "length");
+  kernels(
+      composite(Op::softmax,
+                matmul(input(graph, DType::f32, {length, 8}), input(graph, DType::f32, {8, length})), {1}),
+      {20});
+  const Plan* const first = &compiler.plan({optimised, {20}});
+  for (const std::int64_t size : range(17, 65)) EXPECT_EQ(&compiler.plan({optimised, {size}}), first);
+  EXPECT_NE(&compiler.plan({optimised, {2000}}), first);
+}
+
+TEST_F(Lowered, AConstantThatWouldBeHugeStaysOnTheGpu) {
+  const Value column = constant({4000, 1});
+  EXPECT_EQ(kernels(reduce(Fn::add, column * constant({4000}), {1})), "reduce");
+}
+
+TEST(Passes, HalfFloatsAreComputedInF32) {
+  Graph graph;
+  const Value x = input(graph, DType::f16, {2});
+  graph.outputs = {map(Fn::sqrt, mean(x * x, {0})).id,
+                   cast(rounding_cast(cast(x, DType::f32) + 0.01, DType::f16), DType::f32).id};
+  const Tensor large = make_tensor<double>(DType::f16, {2}, {1000, 1000});
+  EXPECT_TRUE(close(
+      evaluate(optimise(graph), {&large, 1}),
+      {make_tensor<double>(DType::f16, {1}, {1000}), make_tensor<double>(DType::f32, {2}, {1000, 1000})},
+      {0, 0}));
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,28 @@
+#include "kernels/cases.h"
+
+#include <cstdlib>
+
+namespace weft::test {
+
+const std::vector<Case>& kernel_cases() {
+  static const std::vector<Case> all = [] {
+    std::vector<Case> cases;
+    add_element_cases(cases);
+    add_template_cases(cases);
+    // The passes and fusion together. A real GPU can afford far more of these.
+    const char* const wanted = std::getenv("WEFT_RANDOM_GRAPHS");
+    for (int seed = 0; seed < (wanted != nullptr ? std::stoi(wanted) : 40); ++seed) {
+      cases.push_back({str("random_graph_{}", seed), [seed](Sketch& s) {
+                         s.graph = random_graph(seed);
+                         s.optimised = true;
+                         s.calls = {{5}, {8}};
+                         s.tolerance = {.relative = 1e-4, .of_largest = 1e-4, .absolute = 1e-6};
+                         if (seed % 2 == 1) s.target = target_for("nvidia", 4, s.target.binding_bytes);
+                       }});
+    }
+    return cases;
+  }();
+  return all;
+}
+
+}  // namespace weft::test

@@ -1,0 +1,42 @@
+// The table of kernel tests. Every device runs every row.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "lower/target.h"
+#include "support/support.h"
+
+namespace weft::test {
+
+// A case's graph, as it is being built.
+struct Sketch {
+  Value in(const Shape& shape, DType dtype = DType::f32) { return input(graph, dtype, shape); }
+  // An input with these values in place of random ones.
+  Value with(const Tensor& value) {
+    given[graph.inputs.size()] = value;
+    return in(to_shape(value.shape()), value.dtype());
+  }
+  Value constant(const Ints& shape) { return literal(graph, random.tensor(DType::f32, shape)); }
+  void out(Value x) { graph.outputs.push_back(x.id); }
+
+  Graph graph;
+  Random random{1};
+  std::map<std::size_t, Tensor> given;
+  Target target;                // WebGPU's default limits, unless the case lowers them
+  std::vector<Ints> calls{{}};  // the open dims of each call, made in turn on one compiled model
+  Tolerance tolerance;
+  bool optimised = false;  // the device runs the graph after the passes
+};
+
+struct Case {
+  std::string name;
+  std::function<void(Sketch&)> build;
+};
+
+const std::vector<Case>& kernel_cases();
+
+void add_element_cases(std::vector<Case>& cases);
+void add_template_cases(std::vector<Case>& cases);
+
+}  // namespace weft::test

@@ -1,0 +1,156 @@
+// Runs the table of cases on every device, over poisoned memory, against the reference evaluator.
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "device/webgpu/executor.h"
+#include "kernels/cases.h"
+#include "passes/passes.h"
+#include "reference/evaluate.h"
+#include "runtime/gpu_compiler.h"
+
+namespace weft::test {
+namespace {
+
+// A case, compiled.
+struct Trial {
+  struct Call {
+    CommandList commands;
+    std::vector<Tensor> inputs;
+    std::vector<TensorType> outputs;
+    std::vector<Tensor> expected;
+  };
+
+  explicit Trial(const Case& row) {
+    Sketch s;
+    row.build(s);
+    verify(s.graph);
+    tolerance = s.tolerance;
+    compiler = std::make_unique<GpuCompiler>(s.target);
+    const auto graph = std::make_shared<const Graph>(s.optimised ? optimise(s.graph) : s.graph);
+    for (const Ints& symbols : s.calls) {
+      std::vector<Tensor> inputs = random_inputs(s.graph, symbols, s.random);
+      for (const auto& [position, value] : s.given) inputs[position] = value;
+      const Instance instance{graph, symbols};
+      calls.push_back(
+          {compiler->record(instance), inputs, instance.output_types(), evaluate(s.graph, inputs, symbols)});
+    }
+  }
+
+  Tolerance tolerance;
+  std::unique_ptr<GpuCompiler> compiler;
+  std::vector<Call> calls;
+};
+
+// A device gives the results of each of a trial's calls.
+using Results = std::vector<std::vector<Tensor>>;
+
+Results on_native_webgpu(const Case& /*row*/, const Trial& trial) {
+  static const auto gpu = [] {
+    const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+    if (adapters.empty()) fail(ErrorCode::device, "WebGPU found no adapter");
+    return std::make_unique<webgpu::Gpu>(adapters[0]);
+  }();
+  webgpu::Executor executor(*gpu, *trial.compiler);
+  Results results;
+  for (const Trial::Call& call : trial.calls) {
+    const webgpu::Executor::Call prepared = executor.prepare(call.commands, call.inputs, call.outputs);
+    executor.poison(prepared);
+    results.push_back(executor.run(prepared, call.inputs));
+  }
+  return results;
+}
+
+std::string hex(std::span<const std::byte> bytes) {
+  return '"' + join(bytes, "", [](std::byte byte) { return str("{:02x}", static_cast<int>(byte)); }) + '"';
+}
+
+// In the form that web/test/pages/replay.ts reads.
+std::string trial_json(const Case& row) {
+  const Trial trial(row);
+  std::map<std::uint32_t, std::string> shaders;
+  std::map<std::uint32_t, std::string> weights;
+  const auto call_json = [&](const Trial::Call& call) {
+    for (const CommandList::Dispatch& dispatch : call.commands.dispatches) {
+      shaders[dispatch.shader] = json_string(trial.compiler->shader(dispatch.shader));
+      for (const CommandList::Binding& binding : dispatch.bindings) {
+        if (binding.space == CommandList::Space::weight)
+          weights[binding.index] = hex(trial.compiler->weight(binding.index).bytes());
+      }
+    }
+    const std::vector<std::uint32_t> words = call.commands.encode();
+    return str(
+        R"({{"commands":{},"inputs":[{}],"outputBytes":[{}]}})", hex(std::as_bytes(std::span(words))),
+        join(call.inputs, ",", [](const Tensor& input) { return hex(input.bytes()); }),
+        join(call.expected, ",", [](const Tensor& output) { return str("{}", output.bytes().size()); }));
+  };
+  const std::string calls = join(trial.calls, ",", call_json);
+  const auto entry_json = [](const auto& entry) { return str(R"("{}":{})", entry.first, entry.second); };
+  return str(R"({{"name":"{}","calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})", row.name, calls,
+             join(shaders, ",", entry_json), join(weights, ",", entry_json));
+}
+
+// The browser runs the whole table at once, and leaves a file for each result.
+Results on_chromium_webgpu(const Case& row, const Trial& trial) {
+  namespace fs = std::filesystem;
+  static const fs::path folder = [] {
+    fs::path path = "build/kernel-replay";
+    fs::remove_all(path);
+    fs::create_directories(path);
+    std::ofstream(path / "trials.json") << "[" << join(kernel_cases(), ",\n", trial_json) << "]";
+    // NOLINTNEXTLINE(cert-env33-c): the command is fixed
+    EXPECT_EQ(std::system("PYTHONPATH=bench python3 tests/kernels/replay.py build/site build/kernel-replay"),
+              0);
+    return path;
+  }();
+  const auto read = [&](const std::string& name) {
+    std::ifstream file(folder / name, std::ios::binary);
+    if (!file) fail(ErrorCode::io, "the browser left no {}", name);
+    return std::string(std::istreambuf_iterator(file), {});
+  };
+  if (fs::exists(folder / (row.name + ".error"))) raise_error(ErrorCode::device, read(row.name + ".error"));
+  Results results(trial.calls.size());
+  for (std::size_t call = 0; call < results.size(); ++call) {
+    for (const TensorType& type : trial.calls[call].outputs) {
+      const std::string bytes = read(str("{}.{}.{}", row.name, call, results[call].size()));
+      results[call].emplace_back(type.dtype, type.shape, std::as_bytes(std::span(bytes)));
+    }
+  }
+  return results;
+}
+
+void check(const Case& row, Results (*device)(const Case&, const Trial&)) {
+  const Trial trial(row);
+  const Results results = device(row, trial);
+  for (std::size_t i = 0; i < trial.calls.size(); ++i)
+    EXPECT_TRUE(close(results[i], trial.calls[i].expected, trial.tolerance)) << "call " << i;
+}
+
+class Kernels : public testing::TestWithParam<std::size_t> {
+ protected:
+  static const Case& row() { return kernel_cases()[GetParam()]; }
+};
+
+// Needs no device, so it also runs under the sanitizers.
+TEST_P(Kernels, KeepWithinTheTargetsLimits) {
+  Sketch sketch;
+  row().build(sketch);
+  for (const Trial::Call& call : Trial(row()).calls) {
+    for (const CommandList::Dispatch& dispatch : call.commands.dispatches) {
+      const auto is_storage = [](const CommandList::Binding& binding) {
+        return binding.space != CommandList::Space::uniforms;
+      };
+      EXPECT_LE(std::ranges::count_if(dispatch.bindings, is_storage), sketch.target.storage_buffers);
+      EXPECT_LE(std::max(dispatch.groups_x, dispatch.groups_y), Target().groups_per_axis);
+    }
+  }
+}
+
+TEST_P(Kernels, OnNativeWebGpu) { check(row(), on_native_webgpu); }
+TEST_P(Kernels, OnChromiumWebGpu) { check(row(), on_chromium_webgpu); }
+
+INSTANTIATE_TEST_SUITE_P(, Kernels, testing::Range(std::size_t{0}, kernel_cases().size()),
+                         [](const auto& test) { return kernel_cases()[test.param].name; });
+
+}  // namespace
+}  // namespace weft::test

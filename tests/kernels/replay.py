@@ -1,0 +1,15 @@
+"""Has Chromium replay the kernel table for kernel_test.cpp: replay.py SITE FOLDER"""
+
+import sys
+from pathlib import Path
+
+from browser import run_page
+
+site, folder = map(Path, sys.argv[1:])
+for name, outcome in run_page(site, folder, [("script", "replay")], timeout=900).items():
+    if isinstance(outcome, str):
+        (folder / f"{name}.error").write_text(outcome)
+        continue
+    for call, results in enumerate(outcome):
+        for position, digits in enumerate(results):
+            (folder / f"{name}.{call}.{position}").write_bytes(bytes.fromhex(digits))

@@ -1,0 +1,311 @@
+// Each template, on sizes that no tile divides, under each kind of schedule.
+#include <cmath>
+
+#include "kernels/cases.h"
+
+namespace weft::test {
+namespace {
+
+Dim n() { return Expr::symbol(0, "n"); }
+Dim m() { return Expr::symbol(1, "m"); }
+Value relu(Value x) { return map(Fn::max, x, 0); }
+Value swap_last(Value x) { return transpose(x, {0, 2, 1}); }
+
+std::vector<WindowAxis> square(std::int64_t size, std::int64_t stride, std::int64_t padding) {
+  const WindowAxis axis{.size = size, .stride = stride, .before = padding, .after = padding};
+  return {axis, axis};
+}
+
+std::vector<Case> map_cases() {
+  return {
+      {"broadcasts",
+       [](Sketch& s) {
+         s.out(s.in({3, 1, 5}) * s.in({7, 1}) + s.in({}));
+         s.out(s.in({3, 5, 8}) * s.constant({8}) + s.in({5, 1}));
+         s.out(s.in({4, 3, 5}) - s.in({3, 1}));
+       }},
+      {"views",
+       [](Sketch& s) {
+         s.out(reshape(transpose(s.in({3, 5, 4}), {1, 2, 0}), {6, 10}));
+         s.out(transpose(reshape(s.in({3, 40}), {3, 5, 8}), {1, 0, 2}));
+         s.out(slice(s.in({7, 16}), {6, 4}, {3, 8}, {-2, 1}));
+         s.out(reshape(slice(s.in({7, 9}), {1, 8}, {4, 3}, {1, -3}), {3, 4}));
+       }},
+      {"pads",
+       [](Sketch& s) {
+         s.out(pad(s.in({3, 5}), {1, 2}, {0, 1}, s.in({})));
+         s.out(pad(s.in({3, 8}), {2, 4}, {1, 0}, scalar(s.graph, DType::f32, 7)));
+       }},
+      {"concats",
+       [](Sketch& s) {
+         s.out(concat({s.in({3, 1}), s.in({3, 5}), s.constant({3, 2})}, 1));
+         s.out(concat({s.in({3, 4}), relu(s.in({3, 8}))}, 1));
+         s.out(concat({s.in({1, 5}, DType::i64), s.in({2, 5}, DType::i64)}, 0));
+       }},
+      {"concat_past_the_binding_limit",
+       [](Sketch& s) {
+         std::vector<Value> pieces;
+         for (int i = 0; i < 53; ++i) pieces.push_back(s.in({2, 1 + i % 3}));
+         s.out(concat(pieces, 1));
+       }},
+      {"chain_past_the_binding_limit",
+       [](Sketch& s) {
+         Value x = matmul(s.in({3, 5}), s.in({5, 7}));
+         for (int i = 0; i < 19; ++i) x = x * s.in({7}) + s.in({3, 7});
+         s.out(x);
+       }},
+      {"long_chain",
+       [](Sketch& s) {
+         Value x = s.in({5});
+         for (int i = 0; i < 150; ++i) x = -x + i * 0.01;
+         s.out(x);
+       }},
+      {"gathers",
+       [](Sketch& s) {
+         const Value rows =
+             s.with(make_tensor<std::int64_t>(DType::i64, {2, 3}, {4, -1, 0, -5, 1L << 32, -(1L << 40)}));
+         s.out(take(s.constant({5, 8}), rows, 0));
+         s.out(take(s.in({3, 5}), rows, 1));
+         s.out(gather(s.in({5, 5}), {rows, cast(rows, DType::i32)}, {kIndexed, kIndexed}, {2, 3}));
+       }},
+      {"positions",
+       [](Sketch& s) {
+         s.out(s.in({n(), 4}) +
+               along_axis(iota(s.graph, DType::f32, n()), 0, 2) * dim_value(s.graph, DType::f32, n() / 2));
+         s.out(iota(s.graph, DType::i64, n() * 4));
+         s.calls = {{3}, {1}, {130}};
+       }},
+      {"narrow_elements",
+       [](Sketch& s) {
+         s.out(concat({transpose(s.in({3, 5}, DType::u8), {1, 0}), s.in({5, 2}, DType::u8)}, 1));
+         s.out(broadcast(s.in({4, 1}, DType::boolean), {4, 3}));
+         s.out(slice_axis(s.in({7}, DType::f16), 0, 1, 5));
+       }},
+      {"outputs_that_are_not_computed",
+       [](Sketch& s) {
+         const Value x = s.in({3, 5});
+         for (const Value result : {x, s.constant({3}), scalar_like(x, 2), relu(x), relu(x), relu(x) + x})
+           s.out(result);
+       }},
+      {"empty_tensors",
+       [](Sketch& s) {
+         const Value x = s.in({n(), 3});
+         s.out(concat({x, s.in({2, 3})}, 0));
+         s.out(relu(x));
+         s.out(reduce(Fn::add, x, {0}));
+         s.out(matmul(transpose(x, {1, 0}), x));
+         s.out(reduce(Fn::add, s.in({2, 0}) + s.in({2, 1}), {1}));
+         s.calls = {{0}, {3}, {0}};
+       }},
+      {"late_reader",
+       [](Sketch& s) {
+         const Value early = matmul(s.in({5, 5}), s.in({5, 5}));
+         Value x = early;
+         for (int i = 0; i < 5; ++i) x = composite(Op::layer_norm, x, {i % 2}, 0.1F);
+         s.out(x + transpose(early, {1, 0}));
+       }},
+      {"more_groups_than_an_axis_holds",
+       [](Sketch& s) {
+         s.out(matmul(s.in({66049, 1, 2}), s.in({66049, 2, 1})));
+         s.target.contract_schedule = ContractSchedule{1, 1, 1, 1};
+       }},
+      {"folded_grids",
+       [](Sketch& s) {
+         s.out(composite(Op::softmax, s.in({77, 9}), {1}));
+         s.out(relu(s.in({777})));
+         s.target.groups_per_axis = 2;
+       }},
+  };
+}
+
+std::vector<Case> window_cases() {
+  return {
+      {"depthwise",
+       [](Sketch& s) {
+         s.out(
+             relu(conv(s.in({2, 7, 5, 8}), s.constant({3, 3, 1, 8}), square(3, 1, 1), 8) + s.constant({8})));
+         s.out(conv(s.in({1, 9, 7, 3}), s.constant({5, 5, 1, 3}), square(5, 2, 2), 3));
+         s.out(conv(s.in({1, 9, 6}), s.in({3, 1, 12}), {{.size = 3, .dilation = 2, .before = 3}}, 6));
+       }},
+      {"depthwise_transposed",
+       [](Sketch& s) {
+         const Value y = conv(s.in({1, 5, 4}), s.constant({4, 1, 4}),
+                              {{.size = 4, .spread = 2, .before = 2, .after = 4}}, 4);
+         s.out(swap_last(y));
+       }},
+      {"pools",
+       [](Sketch& s) {
+         s.out(pool(Fn::max, s.in({2, 7, 9, 4}) - 2, square(3, 2, 1)));
+         s.out(pool(Fn::add, s.in({1, 13, 11, 3}), square(11, 1, 2)) / 121);
+         s.out(pool(Fn::max, s.in({1, 3, 5, 3, 2}),
+                    {{.size = 2}, {.size = 2, .stride = 2, .after = 1}, {.size = 2, .dilation = 2}}));
+       }},
+      {"windows_of_open_size",
+       [](Sketch& s) {
+         const Value x = conv(s.in({1, n(), m(), 4}), s.constant({3, 3, 1, 4}), square(3, 2, 1), 4);
+         s.out(pool(Fn::max, x, {{.size = 2, .stride = 2, .before = n() % 2, .after = 1}, {}}));
+         s.calls = {{7, 5}, {1, 1}, {18, 33}};
+       }},
+  };
+}
+
+// These run under each schedule.
+std::vector<Case> contract_cases() {
+  return {
+      {"matmul_in_vectors",
+       [](Sketch& s) {
+         s.out(relu(matmul(s.in({19, 64}), s.constant({64, 44})) + s.constant({44})) + s.in({19, 44}));
+       }},
+      {"matmul_ragged",
+       [](Sketch& s) { s.out(matmul(s.in({3, 7, 23}), s.in({3, 23, 5})) * s.in({3, 1, 5})); }},
+      {"matmul_transposed",
+       [](Sketch& s) { s.out(swap_last(matmul(s.in({2, 9, 12}), swap_last(s.in({2, 13, 12}))))); }},
+      {"conv",
+       [](Sketch& s) {
+         s.out(relu(conv(s.in({2, 7, 9, 8}), s.constant({3, 3, 8, 10}), square(3, 2, 1), 1) +
+                    s.constant({10})));
+       }},
+      {"conv_of_an_image",
+       [](Sketch& s) {
+         s.out(conv(transpose(s.in({1, 3, 9, 11}), {0, 2, 3, 1}), s.constant({3, 3, 3, 8}), square(3, 1, 1),
+                    1));
+       }},
+  };
+}
+
+std::vector<Case> other_contract_cases() {
+  return {
+      {"matmul_of_vectors",
+       [](Sketch& s) {
+         s.out(matmul(s.in({1, 515}), s.constant({515, 7})));
+         s.out(matmul(s.in({7, 33}), s.in({33, 1})));
+         s.out(matmul(s.in({5, 1}), s.in({1, 3})));
+       }},
+      {"matmul_of_views",
+       [](Sketch& s) {
+         s.out(matmul(swap_last(s.in({2, 8, 5})), slice_axis(s.in({2, 8, 9}), 2, 1, 8)));
+         s.out(matmul(s.in({3, 1, 5, 4}), s.in({2, 4, 4})));
+         s.out(matmul(broadcast(scalar(s.graph, DType::f32, 2), {3, 4}), s.in({4, 3})));
+       }},
+      {"attention_of_open_size",
+       [](Sketch& s) {
+         const auto heads = [&] {
+           return transpose(reshape(s.in({m(), n(), 24}), {m(), n(), 3, 8}), {0, 2, 1, 3});
+         };
+         const Value queries = heads();
+         const Value scores = matmul(queries, transpose(heads(), {0, 1, 3, 2})) * 0.35;
+         const Value masked = scores + s.in({m(), 1, 1, n()});
+         const Value mixed = matmul(composite(Op::softmax, masked, {3}), heads());
+         s.out(matmul(reshape(transpose(mixed, {0, 2, 1, 3}), {m(), n(), 24}), s.constant({24, 8})));
+         s.calls = {{5, 2}, {7, 2}, {16, 2}, {1, 1}};
+       }},
+      {"conv_in_groups",
+       [](Sketch& s) {
+         s.out(conv(s.in({1, 5, 7, 8}), s.constant({2, 2, 4, 8}), square(2, 1, 0), 2));
+         s.out(conv(s.in({2, 7, 24}), s.constant({3, 6, 12}),
+                    {{.size = 3, .dilation = 2, .before = 1, .after = 2}}, 4));
+       }},
+      {"conv_transposed",
+       [](Sketch& s) {
+         const std::vector<WindowAxis> window{
+             {.size = 3, .spread = 2, .before = 2, .after = 3}, {.size = 2, .spread = 3, .before = -1}, {}};
+         s.out(conv(s.in({1, 3, 4, 2, 5}), s.in({3, 2, 1, 5, 3}), window, 1));
+       }},
+      {"conv_of_open_size",
+       [](Sketch& s) {
+         const Value y = conv(s.in({m(), n(), n() + 2, 4}), s.constant({3, 3, 4, 8}), square(3, 2, 1), 1);
+         s.out(transpose(conv(relu(y), s.constant({1, 1, 8, 3}), square(1, 1, 0), 1), {0, 3, 1, 2}));
+         s.calls = {{7, 1}, {8, 2}};
+       }},
+  };
+}
+
+// These run under each schedule too. Rows have at most 45 steps.
+std::vector<Case> row_cases() {
+  return {
+      {"reduce",
+       [](Sketch& s) {
+         s.out(mean(relu(s.in({3, 5, 7, 12})), {1, 2}));
+         s.out(reduce(Fn::max, s.in({3, 5, 13}) - 2, {0, 2}));
+         s.out(reduce(Fn::min, s.in({5, 11, 3}, DType::i64), {1}));
+       }},
+      {"softmax",
+       [](Sketch& s) {
+         s.out(composite(Op::softmax, s.in({7, 45}) * 30, {1}));
+         s.out(composite(Op::log_softmax, s.in({3, 9, 4}), {1}));
+       }},
+      {"norm",
+       [](Sketch& s) {
+         s.out(composite(Op::layer_norm, s.in({5, 132}) + s.in({5, 132}) + 9, {1}, 1e-5F) *
+                   s.constant({132}) +
+               s.constant({132}));
+         s.out(composite(Op::rms_norm, s.in({3, 7, 5}), {1}, 1e-5F));
+       }},
+  };
+}
+
+std::vector<Case> other_row_cases() {
+  return {
+      {"reduce_other_types",
+       [](Sketch& s) {
+         s.out(reduce(Fn::add, s.in({3, 8}, DType::i32), {1}));
+         s.out(reduce(Fn::mul, s.in({3, 5}, DType::u8), {0}));
+         s.out(reduce(Fn::min, s.in({9, 2}, DType::boolean), {1}));
+       }},
+      {"long_rows",
+       [](Sketch& s) {
+         s.out(composite(Op::softmax, s.in({2, 9001}), {1}));
+         s.out(mean(s.in({50, 601}) + 1, {0, 1}));
+       }},
+      {"masked_rows",
+       [](Sketch& s) {
+         const double low = std::numeric_limits<float>::lowest();
+         const Value x = s.with(make_tensor<double>(
+             DType::f32, {5, 3},
+             {low, low, low, -INFINITY, 1, 2, 1e30, 1e30, 0, 1, NAN, 2, -INFINITY, -INFINITY, -INFINITY}));
+         s.out(composite(Op::softmax, x, {1}));
+         s.out(reduce(Fn::max, x, {1}));
+         s.tolerance.of_largest = 0;
+       }},
+      {"rows_of_open_size",
+       [](Sketch& s) {
+         s.out(composite(Op::layer_norm, s.in({m(), n()}), {1}, 1e-3F));
+         s.calls = {{5, 3}, {16, 2}, {300, 3}};
+       }},
+  };
+}
+
+template <class Schedule>
+void add_scheduled(std::vector<Case>& cases, const std::vector<Case>& rows,
+                   std::optional<Schedule> Target::* field,
+                   const std::vector<std::pair<std::string, std::optional<Schedule>>>& schedules) {
+  for (const Case& row : rows) {
+    for (const auto& [name, schedule] : schedules) {
+      cases.push_back({row.name + "_" + name, [=](Sketch& s) {
+                         s.target.*field = schedule;
+                         row.build(s);
+                       }});
+    }
+  }
+}
+
+}  // namespace
+
+void add_template_cases(std::vector<Case>& cases) {
+  for (const auto& table : {map_cases(), window_cases(), other_contract_cases(), other_row_cases()}) {
+    cases.insert(cases.end(), table.begin(), table.end());
+  }
+  add_scheduled<ContractSchedule>(cases, contract_cases(), &Target::contract_schedule,
+                                  {{"as_chosen", std::nullopt},
+                                   {"one_tile_a_thread", ContractSchedule{1, 1, 4, 2}},
+                                   {"large_tiles", ContractSchedule{8, 2, 4, 2, 1, 2}},
+                                   {"two_slices", ContractSchedule{4, 1, 2, 2, 2, 4}},
+                                   {"slices_joined_in_rounds", ContractSchedule{4, 2, 8, 1, 32}}});
+  add_scheduled<RowSchedule>(cases, row_cases(), &Target::row_schedule,
+                             {{"as_chosen", std::nullopt},
+                              {"one_thread_a_row", RowSchedule{1, 8, 0}},
+                              {"looping_team", RowSchedule{4, 2, 0}},
+                              {"large_team", RowSchedule{32, 4, 2}}});
+}
+
+}  // namespace weft::test

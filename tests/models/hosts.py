@@ -1,0 +1,117 @@
+"""Runs models in each of Weft's hosts, and in onnxruntime."""
+
+import concurrent.futures
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from browser import run_page
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
+SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
+GPU_HOSTS = ["native-webgpu", "chromium-webgpu"]
+HOSTS = ["native-cpu", *GPU_HOSTS]
+
+DTYPES = {"bool": np.dtype(bool)} | {
+    f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}")
+    for kind in "fiu"
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("f", 8)
+}
+
+onnxruntime.set_default_logger_severity(4)
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs {name} from the shared test data, which is not at {SHARED}")
+    return SHARED / name
+
+
+def weft(*args, **options):
+    return subprocess.run(
+        [BUILD / "native/weft", *map(str, args)], capture_output=True, text=True, check=False, **options
+    )
+
+
+def expected(model, calls):
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    names = [value.name for value in session.get_inputs()]
+    return [session.run(None, dict(zip(names, call, strict=True))) for call in calls]
+
+
+def load_arrays(path):
+    arrays = []
+    with open(path, "rb") as file:
+        while file.peek(1):
+            arrays.append(np.load(file))
+    return arrays
+
+
+def run_natively(device, model, calls):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{i}" for i in range(len(calls))]
+        for path, call in zip(paths, calls, strict=True):
+            with open(path, "wb") as file:
+                for array in call:
+                    np.save(file, array)
+        done = subprocess.run(
+            [BUILD / "native/weft_calls", device, model, *paths], capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            return done.stderr.strip() or f"ended with {done.returncode}"
+        return [load_arrays(f"{path}.out") for path in paths]
+
+
+def run_in_chromium(device, jobs):
+    def encode(array):
+        dtype = next(name for name, known in DTYPES.items() if known == array.dtype)
+        return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
+
+    def decode(tensor):
+        return np.frombuffer(bytes.fromhex(tensor["hex"]), DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        listed = []
+        for i, (model, calls) in enumerate(jobs):
+            (folder / str(i)).symlink_to(Path(model).absolute().parent)
+            encoded = [[encode(array) for array in call] for call in calls]
+            listed.append({"model": f"{i}/{Path(model).name}", "device": device, "calls": encoded})
+        (folder / "jobs.json").write_text(json.dumps(listed))
+        outcomes = run_page(BUILD / "site", folder, [("script", "models")], timeout=900)
+    return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
+
+
+def run_all(host, jobs):
+    """A job is a model and the inputs of each call to it. Each gives its calls' results, or an error as text."""
+    place, device = host.split("-")
+    if place == "chromium":
+        return run_in_chromium(device, jobs)
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(lambda job: run_natively(device, *job), jobs))
+
+
+def run(host, model, calls):
+    (outcome,) = run_all(host, [(model, calls)])
+    assert not isinstance(outcome, str), outcome
+    return outcome
+
+
+def assert_close(outcome, wanted, rtol, atol):
+    assert not isinstance(outcome, str), outcome
+    for results, values in zip(outcome, wanted, strict=True):
+        for result, value in zip(results, values, strict=True):
+            assert (result.dtype, result.shape) == (value.dtype, value.shape)
+            if value.dtype == np.float16:
+                np.testing.assert_allclose(result, value, rtol=1e-2, atol=1e-2)
+            elif value.dtype.kind == "f":
+                np.testing.assert_allclose(result, value, rtol=rtol, atol=atol)
+            else:
+                np.testing.assert_array_equal(result, value)
