@@ -57,7 +57,7 @@ test-web: test-tools
 test-models: test-tools
 	pytest -q
 
-lint: build/native/build.ninja build/wasm/build.ninja $(NPM)
+lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
 	clang-format --dry-run --Werror $(CXX_FILES)
 	ruff check . && ruff format --check .
 	mypy

@@ -7,26 +7,26 @@ dependencies:
   - emscripten=4.0.9
   - clang-tools=21
   - compiler-rt=21
-  - cmake
-  - ninja
-  - ccache
+  - cmake=4
+  - ninja=1.13
+  - ccache=4
   - nodejs=24
   - python=3.12
   # Native WebGPU, and a software Vulkan driver for machines without a GPU.
   - wgpu-native=27.0.4
-  - webgpu-headers
-  - libvulkan-loader
-  - mesa-lavapipe
+  - webgpu-headers=0.0.0.2024.11.12.bac5208
+  - libvulkan-loader=1.4
+  - mesa-lavapipe=26.2
   # C++ libraries.
-  - fmt
-  - cli11
-  - gtest
-  - zlib
+  - fmt=12.2
+  - cli11=2.7
+  - gtest=1.18
+  - zlib=1.3
   # Tests and linters.
   - onnx=1.21
-  - onnxruntime
-  - pytest
-  - pillow
-  - huggingface_hub
-  - ruff
-  - mypy
+  - onnxruntime=1.24
+  - pytest=9
+  - pillow=12
+  - huggingface_hub=1
+  - ruff=0.16
+  - mypy=1.20

@@ -12,8 +12,9 @@ import tempfile
 import threading
 import urllib.parse
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
+CONTENT_TYPES = {".html": "text/html", ".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 FLAGS = [
     "--headless",
     "--remote-debugging-port=0",  # keeps a headless browser open
@@ -49,7 +50,8 @@ def run_page(site: Path, models: Path, query: list[tuple[str, str]], timeout: fl
     posts: queue.Queue[dict[str, Any]] = queue.Queue()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
-        extensions_map: ClassVar = {".mjs": "text/javascript", ".js": "text/javascript", ".wasm": "application/wasm"}
+        def guess_type(self, path: str | os.PathLike[str]) -> str:
+            return CONTENT_TYPES.get(Path(path).suffix, "application/octet-stream")
 
         def translate_path(self, path: str) -> str:
             in_models = path.startswith("/models/")

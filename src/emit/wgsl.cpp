@@ -101,7 +101,7 @@ class Printer {
   // Writing one part of a vector may write all of it, so a result with scalar stores holds scalars.
   bool holds_vectors(std::size_t slot) const {
     const ir::Binding& binding = kernel_.bindings[slot];
-    return binding.has_vector_access && !(binding.tensor == ir::kResult && binding.has_scalar_access);
+    return binding.has_vector_access && (binding.tensor != ir::kResult || !binding.has_scalar_access);
   }
 
   const std::string& arg(const Instruction& instruction, std::size_t i) const {

@@ -309,7 +309,7 @@ Value matmul(Value a, Value b) {
   if (a.rank() < 2 || b.rank() < 2 || !may_equal(graph, a.dim(-1), b.dim(-2))) {
     invalid("cannot multiply {} by {}", a.shape(), b.shape());
   }
-  const Dim depth = b.dim(-2);
+  const Dim& depth = b.dim(-2);
   const Shape left_batch(a.shape().begin(), a.shape().end() - 2);
   const Shape right_batch(b.shape().begin(), b.shape().end() - 2);
   const Shape batch = broadcast_shapes(graph, left_batch, right_batch);

@@ -11,8 +11,8 @@ struct Int {
   std::uint64_t bits;
   bool is_signed;
 
-  Int(std::uint64_t value, bool sign = true)
-      : bits(value), is_signed(sign) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Int(std::uint64_t value, bool sign = true) : bits(value), is_signed(sign) {}
   bool negative() const { return is_signed && static_cast<std::int64_t>(bits) < 0; }
   std::uint64_t magnitude() const { return negative() ? 0 - bits : bits; }
 };

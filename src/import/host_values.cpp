@@ -18,7 +18,7 @@ constexpr std::int64_t kMaxPinnedElements = 256;
 std::set<NodeId> open_nodes(Value x) {
   const Graph& graph = *x.graph;
   std::set<NodeId> seen;
-  NeedsFacts needs;
+  std::vector<int> inputs;
   for (std::vector<NodeId> pending{x.id}; !pending.empty();) {
     const NodeId id = pending.back();
     pending.pop_back();
@@ -28,9 +28,9 @@ std::set<NodeId> open_nodes(Value x) {
     if (node.op != Op::input) continue;
     if (product(node.shape).constant() > kMaxPinnedElements)
       unsupported("a size or an axis is computed from the data");
-    needs.values.push_back(static_cast<int>(node.axes[0]));
+    inputs.push_back(static_cast<int>(node.axes[0]));
   }
-  if (!needs.values.empty()) throw needs;
+  if (!inputs.empty()) throw NeedsFacts{inputs};
   return seen;
 }
 
@@ -40,7 +40,15 @@ class SymbolicEvaluator {
   explicit SymbolicEvaluator(Graph& graph) : graph_(graph) {}
 
   Shape run(Value x) {
-    for (const NodeId id : open_nodes(x)) values_[id] = compute(graph_[id]);
+    for (const NodeId id : open_nodes(x)) {
+      try {
+        values_[id] = compute(graph_[id]);
+      } catch (const Error&) {
+        // Exporters write "to the end" as the largest integer, which overflows an expression but not a
+        // number.
+        throw NeedsFacts{};
+      }
+    }
     return value(x.id);
   }
 
@@ -113,7 +121,7 @@ class SymbolicEvaluator {
     if ((b - a - 1).is_nonnegative()) return true;
     if ((a - b).is_nonnegative()) return false;
     const bool negative_left = a.is_constant() && a.constant() < 0;
-    if (!negative_left && !(b.is_constant() && b.constant() <= 0)) throw NeedsFacts{};
+    if (!negative_left && (!b.is_constant() || b.constant() > 0)) throw NeedsFacts{};
     graph_.assume({Condition::Kind::nonnegative, negative_left ? b : a});
     return negative_left;
   }

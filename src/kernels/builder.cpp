@@ -201,7 +201,9 @@ int Builder::binding(int tensor, Type type) {
 
 Ref Builder::load(int tensor, Type type, const Expr& address) {
   const std::uint64_t slot = binding(tensor, type);
-  return pure({.kind = Kind::load, .type = type, .args = {value(address)}, .immediate = slot});
+  // Only a branch that is never taken has a negative constant here, but compilers refuse it all the same.
+  const Ref at = value(address.is_constant() ? max(address, 0) : address);
+  return pure({.kind = Kind::load, .type = type, .args = {at}, .immediate = slot});
 }
 
 void Builder::store(const Expr& address, Ref value) {

@@ -32,7 +32,8 @@ ir::Type type_at(const Node& node, const Index& index) {
 }  // namespace
 
 bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, int axis) {
-  const Shape& shape = storage[id] ? storage[id]->shape : graph[id].shape;
+  const std::optional<Storage>& own = storage[id];
+  const Shape& shape = own ? own->shape : graph[id].shape;
   if (!shape[axis].is_multiple_of(4)) return false;
   Index index;
   for (int d = 0; d < std::ssize(shape); ++d)

@@ -32,7 +32,7 @@ ir::Ref window_element(Fused& k, const Index& index) {
   const Node& node = k.anchor();
   const Index pixel(index.begin(), index.end() - 1);
   if (has_lane(pixel)) return k.lane_by_lane(index, [&](const Index& at) { return window_element(k, at); });
-  const Expr channel = index.back();
+  const Expr& channel = index.back();
   const Expr source_channel = node.op == Op::conv ? channel / (node.shape.back() / node.groups) : channel;
   const ir::Ref nothing = constant_element(b, identity_of(node.fn, DType::f32));
   const ir::Ref total = b.variable(b.stretch(nothing, has_lane(index) ? 4 : 1));

@@ -66,7 +66,7 @@ Value without_scale(Value x, double& scale) {
   if (!x.is(Fn::mul) && !x.is(Fn::div)) return x;
   // A factor far from 1 may be there to keep the product in range.
   const double factor = splat_number(x.operand(1)).value_or(0);
-  if (!(std::abs(factor) >= 1.0 / 64 && std::abs(factor) <= 64)) return x;
+  if (std::isnan(factor) || std::abs(factor) < 1.0 / 64 || std::abs(factor) > 64) return x;
   // A scale that ends a chain of arithmetic joins that chain's kernel for free.
   if (!is_view(x.operand(0).op())) return x;
   scale *= x.is(Fn::mul) ? factor : 1 / factor;

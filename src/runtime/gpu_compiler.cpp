@@ -165,7 +165,7 @@ std::uint32_t GpuCompiler::weight_id(Weight weight) {
 
 Tensor GpuCompiler::weight(std::uint32_t id) const {
   const Weight& wanted = weights_.at(id);
-  const Tensor value = evaluate_constant(wanted.fusion->graph, wanted.node);
+  Tensor value = evaluate_constant(wanted.fusion->graph, wanted.node);
   if (value.shape() == wanted.shape) return value;
   const Node lengthen{.op = Op::pad,
                       .dtype = value.dtype(),

@@ -155,6 +155,7 @@ std::shared_ptr<const Graph> Program::specialise(std::span<const Argument> argum
     }
     try {
       auto graph = std::make_shared<const Graph>(optimise(file_->import(facts)));
+      ensure(all_hold(graph->assumptions, {}), "import at fixed sizes assumes nothing false");
       return specialised_.add({std::move(facts), std::move(graph)}).graph;
     } catch (const NeedsFacts& needs) {
       ensure(!needs.values.empty(), "import does not ask for sizes that it has");

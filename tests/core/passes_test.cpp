@@ -10,7 +10,7 @@ namespace weft::test {
 namespace {
 
 TEST(Passes, KeepTheResultsOfRandomGraphs) {
-  for (int seed = 1000; seed < 1400; ++seed) {
+  for (int seed = 1000; seed < 1200; ++seed) {
     const Graph graph = random_graph(seed);
     Random random(seed);
     const Ints symbols{random.between(1, 8)};

@@ -34,6 +34,7 @@ std::vector<Case> map_cases() {
       {"pads",
        [](Sketch& s) {
          s.out(pad(s.in({3, 5}), {1, 2}, {0, 1}, s.in({})));
+         s.out(slice_axis(pad(s.in({3}), {2}, {0}, s.in({})), 0, 0, 1));
          s.out(pad(s.in({3, 8}), {2, 4}, {1, 0}, scalar(s.graph, DType::f32, 7)));
        }},
       {"concats",

@@ -122,7 +122,8 @@ def test_lists_all_that_is_unsupported_at_once():
             d = acme.Frob(b)
             e = Resize<antialias = 1>(x, "", s)
             f = Relu<sharpness = 2>(x)
-            y = If(c) <then_branch = t () => (float r) { r = Hardmax(x) }, else_branch = e () => (float r) { r = Abs(x) }>
+            y = If(c) <then_branch = t () => (float r) { r = Hardmax(x) },
+                       else_branch = e () => (float r) { r = Abs(x) }>
         }""",
     )
     assert failure("inspect", "odd.onnx").splitlines()[:-1] == [
@@ -163,7 +164,8 @@ def test_says_what_a_file_is_instead(tmp_path, content, message):
 
 def save_external(path):
     weights = ", ".join(map(str, range(5000)))
-    text = f"(float[1] x) => (float[5000] y) <float[5000] w = {{{weights}}}, float[1] b = {{7}}> {{ p = Mul(x, w) y = Add(p, b) }}"
+    text = f"""(float[1] x) => (float[5000] y) <float[5000] w = {{{weights}}}, float[1] b = {{7}}>
+        {{ p = Mul(x, w) y = Add(p, b) }}"""
     save(path, text, save_as_external_data=True, location="my weights.bin", size_threshold=0)
 
 

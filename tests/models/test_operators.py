@@ -80,7 +80,8 @@ case("softmax_before_13", IMAGE, "y = Softmax<axis = 2>(x)", SIZES, 11)
 case(
     "attributes_before_10",
     "float[n, 1, 6] x",
-    "a = Slice<starts = [1], ends = [5], axes = [2]>(x) b = Squeeze<axes = [1]>(a) c, d = Split<axis = 1, split = [1, 3]>(b)"
+    "a = Slice<starts = [1], ends = [5], axes = [2]>(x) b = Squeeze<axes = [1]>(a)"
+    " c, d = Split<axis = 1, split = [1, 3]>(b)"
     " e = Clip<min = 0.0>(d) f = Pad<pads = [0, 1, 0, 0], value = 2.0>(e) g = ReduceSum<axes = [1]>(f) y = Mul(g, c)",
     LENGTHS,
     9,
@@ -111,6 +112,12 @@ case(
     "float[a, 3] x, float[b, 3] z",
     "y = Add(x, z)",
     [{"a": 4, "b": 4}, {"a": 1, "b": 5}],
+)
+case(
+    "an_end_capped_by_the_largest_integer",
+    "float[n] x",
+    ints(zero=[0], two=[2], most=[2**63 - 1]) + "s = Shape(x) d = Sub(s, two) e = Min(d, most) y = Slice(x, zero, e)",
+    LENGTHS,
 )
 case("an_empty_batch", "float[n, 3] x, float[3, 5] W", "p = MatMul(x, W) y = Softmax(p)", [{"n": 2}, {"n": 0}])
 case("nodes_out_of_order", "float[3] x", "y = Neg(a) a = Exp(x)")

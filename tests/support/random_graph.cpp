@@ -78,7 +78,7 @@ class Generator {
 
   Value cut(Value x) {
     const std::int64_t axis = axis_of(x.shape());
-    const Dim size = x.dim(axis);
+    const Dim& size = x.dim(axis);
     if (random_.one_in(3)) return slice_axis(x, axis, size - 1, size, -1);
     return random_.one_in(2) ? slice_axis(x, axis, 0, ceil_div(size, 2), 2)
                              : slice_axis(x, axis, size / 2, size - size / 2);

@@ -1,7 +1,7 @@
 // A loaded model: it names inputs and outputs, queues runs, and owns what they make.
 import type { Session } from './core.js';
 import type { DType } from './dtype.js';
-import { present, refuse, type WeftError } from './errors.js';
+import { present, refuse, WeftError } from './errors.js';
 import type { Runner } from './runner.js';
 import { Tensor } from './tensor.js';
 import type { Gpu } from './webgpu/gpu.js';
@@ -102,6 +102,8 @@ export class Model implements Disposable {
       signal?.throwIfAborted();
     };
     checkWanted();
+    // Ignoring it would leave the caller's tensors unwritten, and say nothing.
+    if ((options as { into?: unknown }).into) throw new WeftError('unsupported', "The option 'into' is not supported.");
     const signature = this.functions.find(({ name }) => name === (options.function ?? 'main'))
       ?? refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
     for (const wanted of options.outputs ?? []) {
@@ -119,6 +121,8 @@ export class Model implements Disposable {
       for (const tensor of made) this.#track(tensor);
       return made;
     });
+    const dispose = (): void => { for (const tensor of tensors) tensor.dispose(); };
+    if (signal?.aborted) dispose();
     checkWanted();
 
     const named = new Map<string, Tensor>();
@@ -133,7 +137,6 @@ export class Model implements Disposable {
       const total = performance.now() - started;
       onTiming({ total, invoke, readback: total - invoke });
     }
-    const dispose = (): void => { for (const tensor of tensors) tensor.dispose(); };
     return Object.defineProperty(Object.fromEntries(named), Symbol.dispose, { value: dispose }) as Results;
   }
 

@@ -102,7 +102,7 @@ void Gpu::write(const Buffer& buffer, std::span<const std::byte> bytes) const {
 
 Pipeline Gpu::compile(std::string_view shader) const {
   const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL},
-                                    .code = {shader.data(), shader.size()}};
+                                    .code = {std::to_address(shader.begin()), shader.size()}};
   const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
   const ShaderModule module(wgpuDeviceCreateShaderModule(device(), &module_descriptor));
   const WGPUComputePipelineDescriptor descriptor{

@@ -59,9 +59,9 @@ std::string Context::text(std::string_view name, std::string_view fallback) {
   return attribute != nullptr && !attribute->text.empty() ? attribute->text : std::string(fallback);
 }
 
-Ints Context::ints(std::string_view name, Ints fallback) {
+Ints Context::ints(std::string_view name, const Ints& fallback) {
   const AttributeProto* attribute = find(name);
-  return attribute != nullptr && !attribute->ints.empty() ? attribute->ints : std::move(fallback);
+  return attribute != nullptr && !attribute->ints.empty() ? attribute->ints : fallback;
 }
 
 std::vector<double> Context::reals(std::string_view name) {

@@ -39,7 +39,7 @@ class Context {
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   float real(std::string_view name, float fallback);
   std::string text(std::string_view name, std::string_view fallback);
-  Ints ints(std::string_view name, Ints fallback = {});
+  Ints ints(std::string_view name, const Ints& fallback = {});
   std::vector<double> reals(std::string_view name);
   Value tensor(std::string_view name);
   void ignore(std::string_view name) { find(name); }

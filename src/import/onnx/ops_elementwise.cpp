@@ -112,7 +112,7 @@ Results dropout(Context& c) {
   return {c[0], broadcast(c.opset < 10 ? scalar_like(c[0], 1) : truth(c), c[0].shape())};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<Fn::abs>},
     {"Add", binary<Fn::add>},
     {"And", binary<Fn::bit_and>},
@@ -189,6 +189,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace weft::onnx

@@ -158,7 +158,7 @@ Results trilu(Context& c) {
   return select(kept, x, scalar_like(x, 0));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"Gather", gather_axis}, {"GatherElements", gather_elements},
     {"GatherND", gather_nd}, {"Pad", pad_of},
     {"Slice", slice_of},     {"Trilu", trilu},
@@ -166,6 +166,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace weft::onnx

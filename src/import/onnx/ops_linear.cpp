@@ -43,10 +43,10 @@ Results gemm(Context& c) {
   return c.has(2) && beta != 0 ? scaled + broadcast(c[2] * beta, scaled.shape()) : scaled;
 }
 
-constexpr Operator kOperators[] = {{"Gemm", gemm}, {"MatMul", mat_mul}};
+constexpr Operator kLinearOperators[] = {{"Gemm", gemm}, {"MatMul", mat_mul}};
 
 }  // namespace
 
-std::span<const Operator> linear_operators() { return kOperators; }
+std::span<const Operator> linear_operators() { return kLinearOperators; }
 
 }  // namespace weft::onnx

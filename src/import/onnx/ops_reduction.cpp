@@ -141,7 +141,7 @@ Results lrn(Context& c) {
   return x / map(Fn::pow, sums * alpha + c.real("bias", 1), c.real("beta", 0.75F));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"ArgMax", arg_extreme<Fn::max>},
     {"ArgMin", arg_extreme<Fn::min>},
     {"BatchNormalization", batch_norm},
@@ -169,6 +169,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
 
 }  // namespace weft::onnx

@@ -130,7 +130,7 @@ Value resize_axis(Value x, const Options& options, const Axis& axis) {
 }
 
 Dim scaled_size(const Dim& size, float scale) {
-  if (!(scale > 0 && scale < 1e6F)) invalid("a scale is {}", scale);
+  if (std::isnan(scale) || scale <= 0 || scale > 1e6F) invalid("a scale is {}", scale);
   if (size.is_constant()) return static_cast<std::int64_t>(scale * static_cast<float>(size.constant()));
   if (scale * kDenominator != std::floor(scale * kDenominator)) throw NeedsFacts{};
   return size * static_cast<std::int64_t>(scale * kDenominator) / kDenominator;
@@ -208,10 +208,10 @@ Results resize(Context& c) {
                     sized ? from_sizes(x, axes, c.dims(3), policy) : from_scales(x, axes, c.numbers(2)));
 }
 
-constexpr Operator kOperators[] = {{"Resize", resize}, {"Upsample", upsample}};
+constexpr Operator kResizeOperators[] = {{"Resize", resize}, {"Upsample", upsample}};
 
 }  // namespace
 
-std::span<const Operator> resize_operators() { return kOperators; }
+std::span<const Operator> resize_operators() { return kResizeOperators; }
 
 }  // namespace weft::onnx

@@ -191,7 +191,7 @@ Results space_to_depth(Context& c) {
   return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"Concat",
      [](Context& c) -> Results { return concat(c.inputs(), resolve_axis(c.integer("axis"), c[0].rank())); }},
     {"Constant", constant},
@@ -216,6 +216,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeOperators; }
 
 }  // namespace weft::onnx

@@ -163,7 +163,7 @@ Results average_pool(Context& c) {
   return channels_first(pool(Fn::add, x, window) / divisor);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"AveragePool", average_pool},
     {"Conv", convolution},
     {"ConvTranspose", conv_transpose},
@@ -172,6 +172,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> window_operators() { return kOperators; }
+std::span<const Operator> window_operators() { return kWindowOperators; }
 
 }  // namespace weft::onnx
