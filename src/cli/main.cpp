@@ -70,11 +70,12 @@ class CommandLine {
   }
 
   int run(std::span<char*> words) {
-    // CLI11 would take the word after an empty "--output=" for its value. It wants the words reversed.
+    // CLI11 would take the word after an empty "--flag=" for its value. It wants the words reversed.
     std::vector<std::string> arguments;
     for (const std::string_view word : words) {
-      arguments.emplace_back(word == "--output=" ? "--output" : word);
-      if (word == "--output=") arguments.emplace_back();
+      const bool is_empty = word.starts_with("--") && word.find('=') == word.size() - 1;
+      arguments.emplace_back(word.substr(0, word.size() - (is_empty ? 1 : 0)));
+      if (is_empty) arguments.emplace_back();
     }
     std::ranges::reverse(arguments);
     try {

@@ -105,6 +105,7 @@ def test_compares_with_expected_outputs():
         (["2xf32", "3xf32"], "input 'b' must be f32[n] with n = 2, but got f32[3]"),
         (["2xf32"], "takes 2 inputs ('a' f32[n], 'b' f32[n]), but got 1"),
         (["2xf32=1,2,3", "2xf32"], "--input=2xf32=1,2,3: 2xf32 has 2 elements, but 3 values were given"),
+        (["", "2xf32"], "--input=: '' is not a shape and a type"),
         (["@missing.npy"], "cannot read missing.npy: No such file or directory"),
         (["@pair.onnx"], "pair.onnx is not a .npy file"),
     ],
