@@ -2,7 +2,7 @@
 SHELL := bash
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build native wasm web demo test test-native test-sanitize test-web test-models lint format bench bench-pack site clean
+.PHONY: build native wasm web demo test test-native test-sanitize test-web test-models test-tools lint format bench bench-pack site clean
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/env/bin:$(TOOLCHAIN)/bin:$(PATH)
@@ -43,7 +43,6 @@ demo: build
 	build/native/weft run samples/digits/digits.onnx --input="$$(cat samples/digits/digit.txt)"
 
 test: test-native test-sanitize test-web test-models
-.PHONY: test-tools
 test-tools: build/native/build.ninja site
 	scripts/ensure-chromium
 	cmake --build --preset native
@@ -63,9 +62,10 @@ lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
 	mypy
 	cd web && npm run --silent lint
 	scripts/tidy
-format: $(ENV)
+format: $(NPM)
 	clang-format -i $(CXX_FILES)
 	ruff format .
+	cd web && npx prettier --write --log-level=warn src bench test
 
 # BENCH_FLAGS="--only resnet50 --peers ort" narrows the race.
 bench: site $(BENCH_ENV)

@@ -38,7 +38,8 @@ async function importOrt(): Promise<typeof import('onnxruntime-web/webgpu')> {
 const ortPlain: Contender = async ({ file, x, shape, integers }) => {
   const ort = await importOrt();
   const session = await ort.InferenceSession.create(file, { executionProviders: ['webgpu'] });
-  return async () => need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array;
+  return async () =>
+    need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array;
 };
 
 // Graph capture takes only GPU buffers, so the transfers are done here, with buffers that are made once.

@@ -61,7 +61,13 @@ await report(async () => {
     const realm = frames[frames.length - 1] as Window & typeof globalThis;
     const input = integers ? realm.Int32Array.from(new Int32Array(x)) : realm.Float32Array.from(new Float32Array(x));
     try {
-      const run = await contender({ file: new realm.Uint8Array(file), x: input, shape, integers, outputBytes: y.byteLength });
+      const run = await contender({
+        file: new realm.Uint8Array(file),
+        x: input,
+        shape,
+        integers,
+        outputBytes: y.byteLength,
+      });
       const entry: Entry = { name, run, times: [], error: 0 };
       await takeTurn(entry, expected, false);
       entries.push(entry);

@@ -38,7 +38,11 @@ await report(async () => {
     return { buffer: weights, offset, size };
   };
   const compile = (batch: Candidate[]): Promise<GPUComputePipeline[]> =>
-    Promise.all(batch.map(({ shader: code }) => device.createComputePipelineAsync({ layout: 'auto', compute: { module: device.createShaderModule({ code }) } })));
+    Promise.all(
+      batch.map(({ shader: code }) =>
+        device.createComputePipelineAsync({ layout: 'auto', compute: { module: device.createShaderModule({ code }) } }),
+      ),
+    );
 
   const querySet = device.createQuerySet({ type: 'timestamp', count: 2 * BATCH });
   const resolved = device.createBuffer({ size: 16 * BATCH, usage: QUERY_RESOLVE | COPY_SRC });
@@ -46,10 +50,13 @@ await report(async () => {
   const measure = async (batch: Candidate[], pipelines: GPUComputePipeline[]): Promise<number[]> => {
     const encoder = device.createCommandEncoder();
     pipelines.forEach((pipeline, i) => {
-      const pass = encoder.beginComputePass({ timestampWrites: { querySet, beginningOfPassWriteIndex: 2 * i, endOfPassWriteIndex: 2 * i + 1 } });
+      const pass = encoder.beginComputePass({
+        timestampWrites: { querySet, beginningOfPassWriteIndex: 2 * i, endOfPassWriteIndex: 2 * i + 1 },
+      });
       pass.setPipeline(pipeline);
       for (let repeat = 0; repeat < REPEATS; repeat++) {
-        const entries = batch[i]?.bindings.map((binding, slot) => ({ binding: slot, resource: resource(binding, slot) })) ?? [];
+        const entries =
+          batch[i]?.bindings.map((binding, slot) => ({ binding: slot, resource: resource(binding, slot) })) ?? [];
         pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
         pass.dispatchWorkgroups(batch[i]?.groups ?? 0);
       }
@@ -72,8 +79,12 @@ await report(async () => {
   }
   for (let round = 0; round < ROUNDS; round++) {
     for (const entry of batches) {
-      entry.best = (await measure(entry.batch, entry.pipelines)).map((time, i) => Math.min(time, entry.best[i] ?? Infinity));
+      entry.best = (await measure(entry.batch, entry.pipelines)).map((time, i) =>
+        Math.min(time, entry.best[i] ?? Infinity),
+      );
     }
   }
-  return batches.flatMap(({ batch, best }) => batch.map(({ problem, schedule }, i) => ({ problem, schedule, microseconds: best[i] })));
+  return batches.flatMap(({ batch, best }) =>
+    batch.map(({ problem, schedule }, i) => ({ problem, schedule, microseconds: best[i] })),
+  );
 });

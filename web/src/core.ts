@@ -3,8 +3,18 @@ import { typeText, type TensorType } from './dtype.js';
 import { messageOf, present, refuse, WeftError, type ErrorCode } from './errors.js';
 
 type Command =
-  | 'open_file' | 'attach_file' | 'fix_dim' | 'import_program' | 'use_gpu' | 'add_argument' | 'record'
-  | 'shader' | 'weight' | 'run_on_cpu' | 'parse_text' | 'print_text';
+  | 'open_file'
+  | 'attach_file'
+  | 'fix_dim'
+  | 'import_program'
+  | 'use_gpu'
+  | 'add_argument'
+  | 'record'
+  | 'shader'
+  | 'weight'
+  | 'run_on_cpu'
+  | 'parse_text'
+  | 'print_text';
 
 type Exports = Record<Command, (session: number, ...args: number[]) => number> & {
   memory: WebAssembly.Memory;
@@ -40,9 +50,10 @@ class Core {
       const response = await fetch(url);
       if (!response.ok) throw new Error(`HTTP ${String(response.status)}`);
       // Streaming needs the right content type, which not every server sends.
-      const module = response.headers.get('content-type') === 'application/wasm'
-        ? await WebAssembly.compileStreaming(response)
-        : await WebAssembly.compile(await response.arrayBuffer());
+      const module =
+        response.headers.get('content-type') === 'application/wasm'
+          ? await WebAssembly.compileStreaming(response)
+          : await WebAssembly.compile(await response.arrayBuffer());
       this.exports = (await WebAssembly.instantiate(module, this.#imports(module))).exports as Exports;
     } catch (cause) {
       throw new WeftError('io', `Weft could not load ${url.href}: ${messageOf(cause)}`, { cause });
@@ -125,7 +136,9 @@ export class Session {
     try {
       core.files = this.files;
       const status = exports[command](this.#handle, ...args.map(toNumber));
-      const reply = new TextDecoder().decode(core.memory(exports.reply_address(this.#handle), exports.reply_size(this.#handle)));
+      const reply = new TextDecoder().decode(
+        core.memory(exports.reply_address(this.#handle), exports.reply_size(this.#handle)),
+      );
       if (status === 0) return reply;
       const { code, message } = JSON.parse(reply) as { code: ErrorCode; message: string };
       throw new WeftError(code, message);
@@ -141,7 +154,9 @@ export class Session {
 
   /** A view that holds until the next command of any session. */
   bytes({ source, address, size }: Span): Uint8Array {
-    return source === undefined ? this.#core.memory(address, size) : present(this.files[source]).subarray(address, address + size);
+    return source === undefined
+      ? this.#core.memory(address, size)
+      : present(this.files[source]).subarray(address, address + size);
   }
 
   /** Hands over the tensors that the next command works on. */

@@ -12,7 +12,9 @@ export class CpuRunner implements Runner {
   }
 
   capture(inputs: readonly Tensor[]): PendingRun {
-    const args = Promise.all(inputs.map(async (input) => ({ dtype: input.dtype, shape: input.shape, bytes: await input.snapshot() })));
+    const args = Promise.all(
+      inputs.map(async (input) => ({ dtype: input.dtype, shape: input.shape, bytes: await input.snapshot() })),
+    );
     args.catch(() => undefined);
     return {
       start: async () => {

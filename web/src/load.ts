@@ -20,8 +20,13 @@ export interface LoadOptions extends Transfer {
 async function chooseGpu(device: unknown): Promise<Gpu | undefined> {
   if (device === 'cpu') return undefined;
   if (device === 'webgpu') return Gpu.shared();
-  if (device === 'auto') return Gpu.shared().then((gpu) => (gpu.isSoftware ? undefined : gpu), () => undefined);
-  if (typeof device === 'object' && device !== null && 'createComputePipeline' in device) return Gpu.of(device as GPUDevice);
+  if (device === 'auto')
+    return Gpu.shared().then(
+      (gpu) => (gpu.isSoftware ? undefined : gpu),
+      () => undefined,
+    );
+  if (typeof device === 'object' && device !== null && 'createComputePipeline' in device)
+    return Gpu.of(device as GPUDevice);
   refuse(`The device must be 'auto', 'webgpu', 'cpu' or a GPUDevice, not ${JSON.stringify(device)}.`);
 }
 
@@ -38,7 +43,9 @@ async function openFiles(session: Session, model: FileBytes, options: LoadOption
   const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): unknown =>
     session.json(command, session.files.push(bytes) - 1, name, bytes.length);
   const paths = add('open_file', model) as string[];
-  const external = await Promise.all(paths.map(async (name) => ({ ...(await readSource(findExternal(model, name, options), name, options)), name })));
+  const external = await Promise.all(
+    paths.map(async (name) => ({ ...(await readSource(findExternal(model, name, options), name, options)), name })),
+  );
   for (const file of external) add('attach_file', file);
   return [model, ...external];
 }
@@ -49,7 +56,11 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
   const opening = Session.create();
   let model: Model | undefined;
   try {
-    const [file, session, found] = await Promise.all([readSource(source, 'The model', options), opening, chooseGpu(device)]);
+    const [file, session, found] = await Promise.all([
+      readSource(source, 'The model', options),
+      opening,
+      chooseGpu(device),
+    ]);
     const files = await openFiles(session, file, options);
     for (const [name, size] of Object.entries(options.dims ?? {})) {
       if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
@@ -64,12 +75,21 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
 
     const fixed = inputs.every(({ shape }) => shape?.every((size) => typeof size === 'number'));
     if (fixed && (await runner.warmUp(inputs as readonly TensorType[]))) session.files.length = 0;
-    else files.forEach(({ bytes, borrowed }, i) => { if (borrowed) session.files[i] = bytes.slice(); });
+    else
+      files.forEach(({ bytes, borrowed }, i) => {
+        if (borrowed) session.files[i] = bytes.slice();
+      });
     signal?.throwIfAborted();
     return model;
   } catch (error) {
     if (model) model.dispose();
-    else opening.then((session) => { session.dispose(); }, () => undefined);
+    else
+      opening.then(
+        (session) => {
+          session.dispose();
+        },
+        () => undefined,
+      );
     throw error;
   }
 }

@@ -39,7 +39,9 @@ export type Inputs = Readonly<Record<string, Tensor>> | readonly Tensor[];
 /** Disposing of it disposes of each tensor. */
 export type Results = Record<string, Tensor> & Disposable;
 
-const forgotten = new FinalizationRegistry<() => void>((free) => { free(); });
+const forgotten = new FinalizationRegistry<() => void>((free) => {
+  free();
+});
 
 const quoted = (items: readonly { name: string }[]): string => items.map(({ name }) => `'${name}'`).join(', ');
 const typeOf = ({ dtype, shape }: Declaration): string => `${dtype}[${shape?.join(', ') ?? '...'}]`;
@@ -52,14 +54,19 @@ function inOrder(given: Inputs, declared: readonly Declaration[]): Tensor[] {
   if (Array.isArray(given) && entries.length > declared.length) {
     refuse(`The model takes ${quoted(declared)}, but got ${String(entries.length)} inputs.`);
   }
-  const byName = new Map<string, unknown>(Array.isArray(given) ? declared.map(({ name }, i) => [name, given[i]]) : entries);
+  const byName = new Map<string, unknown>(
+    Array.isArray(given) ? declared.map(({ name }, i) => [name, given[i]]) : entries,
+  );
   for (const name of byName.keys()) {
-    if (!declared.some((input) => input.name === name)) refuse(`The model has no input '${name}'. It takes ${quoted(declared)}.`);
+    if (!declared.some((input) => input.name === name))
+      refuse(`The model has no input '${name}'. It takes ${quoted(declared)}.`);
   }
   return declared.map((input) => {
     const tensor = byName.get(input.name);
     if (tensor instanceof Tensor) return tensor as Tensor;
-    return refuse(`Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}. It must be ${typeOf(input)}.`);
+    return refuse(
+      `Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}. It must be ${typeOf(input)}.`,
+    );
   });
 }
 
@@ -104,10 +111,12 @@ export class Model implements Disposable {
     checkWanted();
     // Ignoring it would leave the caller's tensors unwritten, and say nothing.
     if ((options as { into?: unknown }).into) throw new WeftError('unsupported', "The option 'into' is not supported.");
-    const signature = this.functions.find(({ name }) => name === (options.function ?? 'main'))
-      ?? refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
+    const signature =
+      this.functions.find(({ name }) => name === (options.function ?? 'main')) ??
+      refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
     for (const wanted of options.outputs ?? []) {
-      if (!signature.outputs.some(({ name }) => name === wanted)) refuse(`The model has no output '${wanted}'. It gives ${quoted(signature.outputs)}.`);
+      if (!signature.outputs.some(({ name }) => name === wanted))
+        refuse(`The model has no output '${wanted}'. It gives ${quoted(signature.outputs)}.`);
     }
     const pending = this.#runner.capture(inOrder(inputs, signature.inputs));
     const tensors = await this.#enqueue(async () => {
@@ -121,7 +130,9 @@ export class Model implements Disposable {
       for (const tensor of made) this.#track(tensor);
       return made;
     });
-    const dispose = (): void => { for (const tensor of tensors) tensor.dispose(); };
+    const dispose = (): void => {
+      for (const tensor of tensors) tensor.dispose();
+    };
     if (signal?.aborted) dispose();
     checkWanted();
 
@@ -163,7 +174,10 @@ export class Model implements Disposable {
     const done = this.#queue.then(task).finally(() => {
       if (--this.#pending === 0 && this.#disposed) this.#release();
     });
-    this.#queue = done.then(() => undefined, () => undefined);
+    this.#queue = done.then(
+      () => undefined,
+      () => undefined,
+    );
     return done;
   }
 

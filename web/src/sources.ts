@@ -43,17 +43,24 @@ async function readBody(response: Response, name: string, onProgress: Transfer['
 
 async function download(address: string | URL, { signal, onProgress }: Transfer): Promise<FileBytes> {
   const name = String(address).replace(/^(data:).*|[?#].*/s, '$1');
-  const explain = (what: string) => (cause: unknown): never => {
-    signal?.throwIfAborted();
-    throw new WeftError('io', `${name} ${what}: ${messageOf(cause)}`, { cause });
-  };
+  const explain =
+    (what: string) =>
+    (cause: unknown): never => {
+      signal?.throwIfAborted();
+      throw new WeftError('io', `${name} ${what}: ${messageOf(cause)}`, { cause });
+    };
   const request = Promise.resolve().then(() => new Request(address, { signal }));
   const response = await request.then(fetch).catch(explain('could not be fetched'));
   if (!response.ok) {
     const page = response.headers.get('content-type')?.includes('html') ? ' with an HTML error page' : '';
-    throw new WeftError('io', `${name} could not be fetched: the server answered ${String(response.status)}${page}. Check the address.`);
+    throw new WeftError(
+      'io',
+      `${name} could not be fetched: the server answered ${String(response.status)}${page}. Check the address.`,
+    );
   }
-  const bytes = await readBody(response, name, onProgress).catch(explain('is truncated, because its download broke off'));
+  const bytes = await readBody(response, name, onProgress).catch(
+    explain('is truncated, because its download broke off'),
+  );
   return { name, bytes, url: new URL((await request).url) };
 }
 
@@ -64,6 +71,7 @@ export async function readSource(source: Source, name: string, transfer: Transfe
     return { name: source instanceof File ? source.name : name, bytes: new Uint8Array(await source.arrayBuffer()) };
   }
   if (ArrayBuffer.isView(source)) return { name, bytes: bytesOf(source), borrowed: true };
-  if (typeof (source as Partial<ArrayBuffer> | null)?.byteLength === 'number') return { name, bytes: new Uint8Array(source), borrowed: true };
+  if (typeof (source as Partial<ArrayBuffer> | null)?.byteLength === 'number')
+    return { name, bytes: new Uint8Array(source), borrowed: true };
   refuse(`${name} must be given as a URL, a Blob or bytes.`);
 }

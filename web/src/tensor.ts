@@ -15,7 +15,9 @@ interface Storage {
 // `using` needs this symbol. Where a browser lacks it, compilers that lower `using` take the registered one.
 (Symbol as { dispose?: symbol }).dispose ??= Symbol.for('Symbol.dispose');
 
-const forgotten = new FinalizationRegistry<Lease>((lease) => { lease.release(); });
+const forgotten = new FinalizationRegistry<Lease>((lease) => {
+  lease.release();
+});
 const tagOf = (value: unknown): string => Object.prototype.toString.call(value).slice(8, -1);
 
 export class Tensor<T extends DType = DType> implements Disposable {
@@ -28,7 +30,8 @@ export class Tensor<T extends DType = DType> implements Disposable {
 
   /** Refers to `data` without copying it. A GPUBuffer needs the usage COPY_SRC, and stays the caller's to destroy. */
   constructor(dtype: T, data: DataOf[T] | GPUBuffer, shape: readonly number[]) {
-    if (!Object.hasOwn(arrayClasses, dtype)) refuse(`'${dtype}' is not a dtype. Use one of ${Object.keys(arrayClasses).join(', ')}.`);
+    if (!Object.hasOwn(arrayClasses, dtype))
+      refuse(`'${dtype}' is not a dtype. Use one of ${Object.keys(arrayClasses).join(', ')}.`);
     const sizes: unknown = shape;
     if (!Array.isArray(sizes) || !sizes.every((size) => Number.isSafeInteger(size) && size >= 0)) {
       refuse(`A shape must be an array of whole numbers, not ${String(sizes)}.`);
@@ -40,7 +43,8 @@ export class Tensor<T extends DType = DType> implements Disposable {
     if (tag === 'GPUBuffer') {
       const buffer = data as GPUBuffer;
       const needed = Math.ceil(byteLength(this) / 4) * 4;
-      if (buffer.size < needed) refuse(`${type} needs a buffer of ${String(needed)} bytes, but got ${String(buffer.size)}.`);
+      if (buffer.size < needed)
+        refuse(`${type} needs a buffer of ${String(needed)} bytes, but got ${String(buffer.size)}.`);
       this.#storage = { lease: new Lease(buffer) };
       return;
     }
@@ -48,7 +52,8 @@ export class Tensor<T extends DType = DType> implements Disposable {
     const alike = (dtype === 'u8' && tag === 'Uint8ClampedArray') || (dtype === 'f16' && tag === 'Float16Array');
     if (tag !== expected && !alike) refuse(`${type} needs a ${expected} or a GPUBuffer, but got ${tag}.`);
     const array = data as DataOf[T];
-    if (array.length !== elementCount(shape)) refuse(`${type} needs ${String(elementCount(shape))} elements, but got ${String(array.length)}.`);
+    if (array.length !== elementCount(shape))
+      refuse(`${type} needs ${String(elementCount(shape))} elements, but got ${String(array.length)}.`);
     this.#storage = { host: bytesOf(array) };
   }
 
@@ -111,7 +116,8 @@ export class Tensor<T extends DType = DType> implements Disposable {
   /** @internal */
   get storage(): Storage {
     const storage = this.#storage ?? refuse('The tensor was disposed.');
-    if (storage.host && storage.host.length !== byteLength(this)) refuse("The tensor's array was transferred or resized.");
+    if (storage.host && storage.host.length !== byteLength(this))
+      refuse("The tensor's array was transferred or resized.");
     return storage;
   }
 
@@ -124,7 +130,11 @@ export class Tensor<T extends DType = DType> implements Disposable {
     // A buffer does not say which device it is on.
     const home = this.#home ?? (await Gpu.shared());
     const copy = home.capture(lease.buffer, size);
-    return new Uint8Array(await home.read(copy, size).finally(() => { copy.release(); }));
+    return new Uint8Array(
+      await home.read(copy, size).finally(() => {
+        copy.release();
+      }),
+    );
   }
 
   /** @internal */

@@ -20,7 +20,9 @@ const files = {
 const server = createServer((request, response) => {
   const file = files[request.url];
   if (request.url === '/broken.onnx') {
-    response.writeHead(200, { 'content-length': digits.length }).write(digits.subarray(0, 5000), () => setTimeout(() => response.destroy(), 100));
+    response
+      .writeHead(200, { 'content-length': digits.length })
+      .write(digits.subarray(0, 5000), () => setTimeout(() => response.destroy(), 100));
   } else if (file) {
     response.writeHead(200, { 'content-type': file[0], 'content-length': file[1].length }).end(file[1]);
   } else {
@@ -30,10 +32,15 @@ const server = createServer((request, response) => {
 });
 await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
-const executablePath = process.env.CHROMIUM || ['chromium-headless-shell', 'chromium', 'google-chrome']
-  .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
-  .find(existsSync);
-const browser = await chromium.launch({ executablePath, args: ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader'] });
+const executablePath =
+  process.env.CHROMIUM ||
+  ['chromium-headless-shell', 'chromium', 'google-chrome']
+    .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
+    .find(existsSync);
+const browser = await chromium.launch({
+  executablePath,
+  args: ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader'],
+});
 export const page = await browser.newPage();
 await page.goto(`http://127.0.0.1:${server.address().port}/`);
 await page.evaluate(async () => {
@@ -41,7 +48,13 @@ await page.evaluate(async () => {
   globalThis.seven = await weft.Tensor.parse(await (await fetch('/digit.txt')).text());
   globalThis.blank = (batch = 1) => new weft.Tensor('f32', new Float32Array(144 * batch), [batch, 1, 12, 12]);
   globalThis.readsSeven = async (results) => (await results.probabilities.data())[7] > 0.99;
-  globalThis.failure = (work) => Promise.resolve().then(work).then(() => 'no error', (error) => `${error.code}: ${error.message}`);
+  globalThis.failure = (work) =>
+    Promise.resolve()
+      .then(work)
+      .then(
+        () => 'no error',
+        (error) => `${error.code}: ${error.message}`,
+      );
 });
 
 // Weft leaves the console silent. The browser itself logs failed requests.

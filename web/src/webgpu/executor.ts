@@ -46,7 +46,8 @@ export class Executor {
   async prepare(list: CommandList): Promise<Call> {
     const { device } = this.#gpu;
     const made: GPUBuffer[] = [];
-    const create = (size: number, usage: number): GPUBuffer => present(made[made.push(device.createBuffer({ size, usage })) - 1]);
+    const create = (size: number, usage: number): GPUBuffer =>
+      present(made[made.push(device.createBuffer({ size, usage })) - 1]);
     const weights = new Map<number, GPUBuffer>();
     const arenas = [...this.#arenas];
     let uniforms!: GPUBuffer;
@@ -97,7 +98,11 @@ export class Executor {
       return present((space === 'arena' ? this.#arenas : space === 'input' ? inputs : outputs)[index]);
     };
     // The GPU starts on one part while the browser checks the next. Parts grow, since each submit has a cost.
-    for (let first = 0, count = FIRST_SUBMIT_STEPS; first < call.steps.length; first += count, count += FIRST_SUBMIT_STEPS) {
+    for (
+      let first = 0, count = FIRST_SUBMIT_STEPS;
+      first < call.steps.length;
+      first += count, count += FIRST_SUBMIT_STEPS
+    ) {
       const encoder = device.createCommandEncoder();
       const pass = encoder.beginComputePass();
       for (const step of call.steps.slice(first, first + count)) {
@@ -120,18 +125,25 @@ export class Executor {
   #compile(list: CommandList): Promise<unknown> {
     const { device } = this.#gpu;
     const missing = [...new Set(list.dispatches.map(({ shader }) => shader))].filter((id) => !this.#pipelines.has(id));
-    return Promise.all(missing.map(async (id) => {
-      const module = device.createShaderModule({ code: this.#resources.shader(id) });
-      try {
-        this.#pipelines.set(id, await device.createComputePipelineAsync({ layout: 'auto', compute: { module, entryPoint: 'main' } }));
-      } catch (cause) {
-        throw new WeftError('device', `A shader failed to compile: ${messageOf(cause)}`, { cause });
-      }
-    }));
+    return Promise.all(
+      missing.map(async (id) => {
+        const module = device.createShaderModule({ code: this.#resources.shader(id) });
+        try {
+          this.#pipelines.set(
+            id,
+            await device.createComputePipelineAsync({ layout: 'auto', compute: { module, entryPoint: 'main' } }),
+          );
+        } catch (cause) {
+          throw new WeftError('device', `A shader failed to compile: ${messageOf(cause)}`, { cause });
+        }
+      }),
+    );
   }
 
   #bindGroup(step: Step, bufferOf: (binding: Binding) => GPUBuffer): GPUBindGroup {
-    const known = step.groups.find(({ buffers }) => step.external.every((binding, i) => bufferOf(binding) === buffers[i]));
+    const known = step.groups.find(({ buffers }) =>
+      step.external.every((binding, i) => bufferOf(binding) === buffers[i]),
+    );
     if (known) return known.group;
     const group = this.#gpu.device.createBindGroup({
       layout: step.pipeline.getBindGroupLayout(0),

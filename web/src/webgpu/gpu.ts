@@ -50,9 +50,14 @@ export class Gpu {
 
   static async #request(): Promise<Gpu> {
     const api = (globalThis as { navigator?: { gpu?: GPU } }).navigator?.gpu;
-    if (!api) throw new WeftError('device', 'WebGPU is not available here. It needs a recent browser, and a page on https or localhost.');
+    if (!api)
+      throw new WeftError(
+        'device',
+        'WebGPU is not available here. It needs a recent browser, and a page on https or localhost.',
+      );
     const adapter = await api.requestAdapter({ powerPreference: 'high-performance' });
-    if (!adapter) throw new WeftError('device', 'WebGPU found no adapter. The browser may have turned it off for this GPU.');
+    if (!adapter)
+      throw new WeftError('device', 'WebGPU found no adapter. The browser may have turned it off for this GPU.');
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = adapter.limits;
     const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
     try {
@@ -121,7 +126,10 @@ export class Gpu {
   /** A buffer of Weft's own, with the bytes that `source` has at this moment. */
   capture(source: Uint8Array | GPUBuffer, bytes: number): Lease {
     if (bufferSize(bytes) > this.maxTensorBytes) {
-      throw new WeftError('unsupported', `A tensor has ${String(bytes)} bytes, and this GPU binds at most ${String(this.maxTensorBytes)}.`);
+      throw new WeftError(
+        'unsupported',
+        `A tensor has ${String(bytes)} bytes, and this GPU binds at most ${String(this.maxTensorBytes)}.`,
+      );
     }
     let lease!: Lease;
     const valid = this.guard(() => {
@@ -141,17 +149,25 @@ export class Gpu {
   /** Reads asked for in one tick share one transfer. */
   read(lease: Lease, bytes: number): Promise<ArrayBuffer> {
     return new Promise((resolve, reject) => {
-      if (this.#reads.push({ lease: lease.retain(), bytes, resolve, reject }) === 1) queueMicrotask(() => { this.#flushReads(); });
+      if (this.#reads.push({ lease: lease.retain(), bytes, resolve, reject }) === 1)
+        queueMicrotask(() => {
+          this.#flushReads();
+        });
     });
   }
 
   #flushReads(): void {
     while (this.#reads.length > 0) {
       let total = 0;
-      const over = this.#reads.findIndex((read) => (total += bufferSize(read.bytes)) > this.device.limits.maxBufferSize);
+      const over = this.#reads.findIndex(
+        (read) => (total += bufferSize(read.bytes)) > this.device.limits.maxBufferSize,
+      );
       const batch = this.#reads.splice(0, over < 0 ? Infinity : Math.max(over, 1));
       this.#transfer(batch).catch((cause: unknown) => {
-        const error = cause instanceof WeftError ? cause : new WeftError('device', `Reading from the GPU failed: ${messageOf(cause)}`, { cause });
+        const error =
+          cause instanceof WeftError
+            ? cause
+            : new WeftError('device', `Reading from the GPU failed: ${messageOf(cause)}`, { cause });
         for (const read of batch) read.reject(this.#loss ?? error);
       });
     }
@@ -163,7 +179,9 @@ export class Gpu {
    */
   async #hurry(wait: Promise<unknown>): Promise<void> {
     let deadline = performance.now() + HURRY_MS;
-    const stop = (): void => { deadline = 0; };
+    const stop = (): void => {
+      deadline = 0;
+    };
     wait.then(stop, stop);
     for (let asked = 0; asked < MAX_QUESTIONS && performance.now() < deadline; asked++) {
       this.device.pushErrorScope('validation');
@@ -173,7 +191,10 @@ export class Gpu {
 
   async #transfer(reads: Read[]): Promise<void> {
     let total = 0;
-    const placed = reads.map((read) => ({ ...read, offset: (total += bufferSize(read.bytes)) - bufferSize(read.bytes) }));
+    const placed = reads.map((read) => ({
+      ...read,
+      offset: (total += bufferSize(read.bytes)) - bufferSize(read.bytes),
+    }));
     let staging!: Lease;
     let mapping!: Promise<void>;
     const copied = this.guard(() => {

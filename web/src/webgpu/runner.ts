@@ -53,10 +53,21 @@ export class GpuRunner implements Runner {
       const { host } = tensor.storage;
       const lease = this.#captureOne(tensor);
       lease.catch(() => undefined);
-      return { dtype: tensor.dtype, shape: tensor.shape, lease, bytes: host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined };
+      return {
+        dtype: tensor.dtype,
+        shape: tensor.shape,
+        lease,
+        bytes: host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined,
+      };
     });
     const cancel = (): void => {
-      for (const { lease } of inputs) lease.then((held) => { held.release(); }, () => undefined);
+      for (const { lease } of inputs)
+        lease.then(
+          (held) => {
+            held.release();
+          },
+          () => undefined,
+        );
     };
     return { cancel, start: (signal) => this.#run(inputs, signal).finally(cancel) };
   }
@@ -91,7 +102,8 @@ export class GpuRunner implements Runner {
 
   /** Gives nothing if it needs the value of an input that came without one. */
   async #prepare(inputs: readonly Argument[]): Promise<Prepared | undefined> {
-    const keyOf = (): string => [...inputs.map(typeText), ...this.#pinned.map((i) => inputs[i]?.bytes?.join())].join(' ');
+    const keyOf = (): string =>
+      [...inputs.map(typeText), ...this.#pinned.map((i) => inputs[i]?.bytes?.join())].join(' ');
     let prepared = this.#prepared.get(keyOf());
     if (!prepared) {
       this.#session.pass(inputs);
@@ -126,7 +138,11 @@ export class GpuRunner implements Runner {
     let results!: Lease[];
     const submitted = this.#gpu.guard(() => {
       results = outputs.map((type) => this.#gpu.pool.acquire(byteLength(type), TENSOR_USAGE));
-      this.#executor.submit(call, leases.map(({ buffer }) => buffer), results.map(({ buffer }) => buffer));
+      this.#executor.submit(
+        call,
+        leases.map(({ buffer }) => buffer),
+        results.map(({ buffer }) => buffer),
+      );
     });
     // Waiting for this would cost a round trip. Whoever reads a result waits for it instead.
     const valid = Promise.all(leases.map(async (lease) => lease.valid)).then(() => submitted);

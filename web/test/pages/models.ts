@@ -21,17 +21,27 @@ async function run({ model: path, device, calls }: Job): Promise<Encoded[][]> {
   if (model.device !== device) throw new Error(`it ran on ${model.device}`);
   const results: Encoded[][] = [];
   for (const call of calls) {
-    using outputs = await model.run(call.map(({ dtype, shape, hex }) => new Tensor(dtype, new arrayClasses[dtype](fromHex(hex).buffer), shape)));
-    const ordered = model.functions.flatMap((signature) => signature.outputs.flatMap(({ name }) => outputs[name] ?? []));
-    results.push(await Promise.all(ordered.map(async (y) => ({ dtype: y.dtype, shape: y.shape, hex: toHex(bytesOf(await y.data())) }))));
+    using outputs = await model.run(
+      call.map(({ dtype, shape, hex }) => new Tensor(dtype, new arrayClasses[dtype](fromHex(hex).buffer), shape)),
+    );
+    const ordered = model.functions.flatMap((signature) =>
+      signature.outputs.flatMap(({ name }) => outputs[name] ?? []),
+    );
+    results.push(
+      await Promise.all(
+        ordered.map(async (y) => ({ dtype: y.dtype, shape: y.shape, hex: toHex(bytesOf(await y.data())) })),
+      ),
+    );
   }
   return results;
 }
 
-const describe = (error: unknown): string => (error instanceof WeftError ? `${error.code}: ${error.message}` : String(error));
+const describe = (error: unknown): string =>
+  error instanceof WeftError ? `${error.code}: ${error.message}` : String(error);
 
 await report(async () => {
   const outcomes: unknown[] = [];
-  for (const job of (await (await fetchOk('models/jobs.json')).json()) as Job[]) outcomes.push(await run(job).catch(describe));
+  for (const job of (await (await fetchOk('models/jobs.json')).json()) as Job[])
+    outcomes.push(await run(job).catch(describe));
   return outcomes;
 });

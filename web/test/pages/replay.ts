@@ -17,7 +17,10 @@ interface Trial {
 const poison = (bytes: number): Uint8Array => new Uint8Array(bytes).fill(0xff);
 
 async function replay(gpu: Gpu, { calls, shaders, weights }: Trial): Promise<string[][]> {
-  const executor = new Executor(gpu, { shader: (id) => present(shaders[id]), weight: (id) => fromHex(present(weights[id])) });
+  const executor = new Executor(gpu, {
+    shader: (id) => present(shaders[id]),
+    weight: (id) => fromHex(present(weights[id])),
+  });
   const results: string[][] = [];
   for (const { commands, inputs, outputBytes } of calls) {
     const call = await executor.prepare(decodeCommands(fromHex(commands)));
@@ -25,9 +28,15 @@ async function replay(gpu: Gpu, { calls, shaders, weights }: Trial): Promise<str
     const outputs = outputBytes.map((size) => ({ size, lease: gpu.capture(poison(bufferSize(size)), size) }));
     await gpu.guard(() => {
       for (const arena of executor.arenas) gpu.write(arena, poison(arena.size));
-      executor.submit(call, given, outputs.map(({ lease }) => lease.buffer));
+      executor.submit(
+        call,
+        given,
+        outputs.map(({ lease }) => lease.buffer),
+      );
     });
-    results.push(await Promise.all(outputs.map(async ({ lease, size }) => toHex(new Uint8Array(await gpu.read(lease, size))))));
+    results.push(
+      await Promise.all(outputs.map(async ({ lease, size }) => toHex(new Uint8Array(await gpu.read(lease, size))))),
+    );
   }
   executor.dispose();
   return results;
@@ -38,7 +47,8 @@ await report(async () => {
   const trials = (await (await fetchOk('models/trials.json')).json()) as Trial[];
   const outcomes: Record<string, unknown> = {};
   const worker = async (): Promise<void> => {
-    for (let trial = trials.pop(); trial; trial = trials.pop()) outcomes[trial.name] = await replay(gpu, trial).catch(String);
+    for (let trial = trials.pop(); trial; trial = trials.pop())
+      outcomes[trial.name] = await replay(gpu, trial).catch(String);
   };
   await Promise.all(Array.from({ length: navigator.hardwareConcurrency }, worker));
   return outcomes;
