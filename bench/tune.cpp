@@ -58,9 +58,10 @@ void write_candidates(std::size_t count, std::span<char*> models) {
       if (!seen.insert(problem).second) continue;
       Guards guards({});
       const ContractSchedule chosen = choose_schedule(size, target, guards);
-      for (std::size_t i = 0; i < count; ++i)
+      for (std::size_t i = 0; i < count; ++i) {
         by_rank[i].push_back(
             candidate_json(fusion, group, problem, i == 0 ? chosen : varied(chosen, random)));
+      }
     }
   }
   // Every problem gets its turn early, in case the timing is cut short.

@@ -47,9 +47,10 @@ std::unique_ptr<GpuRunner> open_gpu(Device wanted, const Program& program) {
   if (wanted == Device::cpu || (wanted == Device::automatic && takes_f64(program))) return nullptr;
   const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
   if (wanted == Device::automatic && (adapters.empty() || !adapters[0].is_hardware)) return nullptr;
-  if (adapters.empty())
+  if (adapters.empty()) {
     fail(ErrorCode::device,
          "WebGPU found no adapter. Install a Vulkan driver for the GPU, or use the cpu device.");
+  }
   return std::make_unique<GpuRunner>(adapters[0]);
 }
 

@@ -25,9 +25,10 @@ std::vector<Tensor> given_or_sample_inputs(const Options& options,
   std::map<std::string, std::int64_t> chosen;
   std::vector<Tensor> inputs;
   for (const Declaration& input : declarations) {
-    if (!input.shape)
+    if (!input.shape) {
       fail(ErrorCode::invalid_input, "the model does not declare the shape of '{}'. Give it with --input.",
            input.name);
+    }
     Ints shape;
     for (const DeclaredDim& dim : *input.shape) {
       const std::int64_t guess = shape.empty() ? 1 : kSampleLength;
@@ -35,8 +36,9 @@ std::vector<Tensor> given_or_sample_inputs(const Options& options,
       shape.push_back(dim.size >= 0 ? dim.size : chosen.try_emplace(name, guess).first->second);
     }
     std::vector<double> values(product(shape), 1);
-    if (is_float(input.dtype))
+    if (is_float(input.dtype)) {
       std::ranges::generate(values, [&] { return std::uniform_real_distribution()(random); });
+    }
     inputs.push_back(make_tensor(input.dtype, shape, values));
   }
   if (!chosen.empty()) {

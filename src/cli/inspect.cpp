@@ -49,8 +49,9 @@ Report report_plan(const Instance& instance) {
   std::set<std::uint32_t> weights;
   for (const CommandList::Dispatch& dispatch : list.dispatches) {
     for (const CommandList::Binding& binding : dispatch.bindings) {
-      if (binding.space == CommandList::Space::weight && weights.insert(binding.index).second)
+      if (binding.space == CommandList::Space::weight && weights.insert(binding.index).second) {
         report.weight_bytes += binding.bytes;
+      }
     }
   }
   return report;
@@ -78,10 +79,12 @@ void print_plan(const Report& report) {
 
 void print_signature(const Program& program) {
   fmt::println("{}\nfunction main", program.name());
-  for (const Declaration& input : program.inputs())
+  for (const Declaration& input : program.inputs()) {
     fmt::println("  input   {}  {}", input.name, type_text(input));
-  for (const Declaration& output : program.outputs())
+  }
+  for (const Declaration& output : program.outputs()) {
     fmt::println("  output  {}  {}", output.name, type_text(output));
+  }
 }
 
 }  // namespace
@@ -105,8 +108,9 @@ void inspect_command(const Options& options) {
   if (!wants_shaders) print_signature(program);
   if (options.graph) fmt::print("{}", to_string(*instance.graph));
   if (options.plan) print_plan(report);
-  for (std::size_t i = 0; wants_shaders && i < report.shaders.size(); ++i)
+  for (std::size_t i = 0; wants_shaders && i < report.shaders.size(); ++i) {
     fmt::println("// shader {}\n{}", i, report.shaders[i]);
+  }
 }
 
 }  // namespace weft

@@ -96,8 +96,9 @@ class CommandLine {
     add_repeated(command, "--dim", dims_, "NAME=N fixes an open dim");
     command.callback([this, action] {
       parse_dims(dims_, options_.load);
-      if (function_ != "main")
+      if (function_ != "main") {
         fail(ErrorCode::invalid_input, "{} has no function '{}'. It has main.", options_.model, function_);
+      }
       action(options_);
     });
     return command;

@@ -18,8 +18,9 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 }
 
 void require(const Source& source, std::int64_t offset, std::int64_t count) {
-  if (offset < 0 || count < 0 || offset > source.size() || count > source.size() - offset)
+  if (offset < 0 || count < 0 || offset > source.size() || count > source.size() - offset) {
     reject(source, "is truncated");
+  }
 }
 
 std::int64_t little_endian(const Source& source, std::int64_t offset, int width) {
@@ -38,8 +39,9 @@ struct Header {
 Header parse_header(const Source& source, const std::string& text) {
   const auto field = [&](const char* pattern) {
     std::smatch match;
-    if (!std::regex_search(text, match, std::regex(pattern)))
+    if (!std::regex_search(text, match, std::regex(pattern))) {
       reject(source, "has a header that is not a plain array's");
+    }
     return match.str(1);
   };
   const std::string code = field(R"('descr': *'([<>|=][A-Za-z]\d{0,2})[^']*')");
@@ -70,8 +72,9 @@ Tensor read_array(const Source& source, std::int64_t& offset) {
   Tensor tensor(dtype, header.column_major ? Ints(shape.rbegin(), shape.rend()) : shape);
   source.read(offset, tensor.bytes());
   offset += std::ssize(tensor.bytes());
-  for (std::size_t i = 0; header.big_endian && i < tensor.size(); ++i)
+  for (std::size_t i = 0; header.big_endian && i < tensor.size(); ++i) {
     std::ranges::reverse(tensor.bytes().subspan(i * width, width));
+  }
   if (!header.column_major) return tensor;
   const Ints axes = range(0, std::ssize(shape));
   return evaluate_node(
@@ -98,8 +101,9 @@ std::string inflated(const Source& source, std::string packed, std::int64_t size
 
 std::vector<Tensor> read_npy(const Source& source) {
   std::vector<Tensor> arrays;
-  for (std::int64_t offset = 0; arrays.empty() || offset < source.size();)
+  for (std::int64_t offset = 0; arrays.empty() || offset < source.size();) {
     arrays.push_back(read_array(source, offset));
+  }
   return arrays;
 }
 
@@ -114,8 +118,9 @@ std::map<std::string, Tensor> read_npz(const Source& source) {
   for (std::int64_t remaining = little_endian(source, end + 10, 2); remaining > 0; --remaining) {
     const auto field = [&](int offset, int width) { return little_endian(source, entry + offset, width); };
     if (field(0, 4) != 0x02014b50) reject(source, "is damaged");
-    if (field(20, 4) == 0xffffffff || field(24, 4) == 0xffffffff)
+    if (field(20, 4) == 0xffffffff || field(24, 4) == 0xffffffff) {
       reject(source, "holds an array of over 2 GB");
+    }
     require(source, entry + 46, field(28, 2));
     std::string name = source.text(entry + 46, field(28, 2));
     const std::int64_t local = field(42, 4);
@@ -125,8 +130,9 @@ std::map<std::string, Tensor> read_npz(const Source& source) {
     std::string bytes = source.text(start, field(20, 4));
     if (field(10, 2) != 0) bytes = inflated(source, std::move(bytes), field(24, 4));
     if (std::cmp_not_equal(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()),
-                           field(16, 4)))
+                           field(16, 4))) {
       reject(source, "is damaged");
+    }
     const MemorySource member(str("{} in {}", name, source.name()), std::as_bytes(std::span(bytes)));
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     arrays[name] = read_npy(member)[0];
@@ -137,8 +143,9 @@ std::map<std::string, Tensor> read_npz(const Source& source) {
 
 std::string npy_bytes(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
-  if (dtype == DType::bf16)
+  if (dtype == DType::bf16) {
     fail(ErrorCode::invalid_input, "a .npy file cannot hold bf16. Write raw bytes, with another extension");
+  }
   const std::string sizes = join(tensor.shape(), ", ") + (tensor.shape().size() == 1 ? "," : "");
   std::string header = str("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
                            to_string(dtype)[0], byte_width(dtype), sizes);

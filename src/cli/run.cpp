@@ -9,8 +9,9 @@ namespace weft {
 namespace {
 
 bool matches(const Tensor& actual, const Tensor& expected, std::size_t i, const Options& options) {
-  if (!is_float(actual.dtype()))
+  if (!is_float(actual.dtype())) {
     return element<std::int64_t>(actual, i) == element<std::int64_t>(expected, i);
+  }
   const auto a = element<double>(actual, i);
   const auto e = element<double>(expected, i);
   if (!std::isfinite(a) || !std::isfinite(e)) return a == e || (std::isnan(a) && std::isnan(e));

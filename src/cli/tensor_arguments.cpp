@@ -51,8 +51,9 @@ class Reader {
     }
     Arrays& arrays = npy_files_[path];
     if (mode == '@') arrays.next = 0;
-    if (mode == '+' && arrays.next == arrays.all.size())
+    if (mode == '+' && arrays.next == arrays.all.size()) {
       fail(ErrorCode::invalid_input, "{} has no more arrays", path);
+    }
     const std::size_t end = mode == '*' ? arrays.all.size() : arrays.next + 1;
     while (arrays.next < end) tensors.emplace_back(arrays.all[arrays.next++]);
   }
@@ -65,11 +66,13 @@ class Reader {
       tensors.emplace_back(arrays.at(declarations_[tensors.size()].name));
     }
     if (tensors.size() > before &&
-        (tensors.size() == declarations_.size() || tensors.size() - before == arrays.size()))
+        (tensors.size() == declarations_.size() || tensors.size() - before == arrays.size())) {
       return;
+    }
     const std::string names = join(arrays, ", ", [](const auto& entry) { return "'" + entry.first + "'"; });
-    if (tensors.size() >= declarations_.size())
+    if (tensors.size() >= declarations_.size()) {
       fail(ErrorCode::invalid_input, "the model has no place left for {}", names);
+    }
     fail(ErrorCode::invalid_input, "it has no array named '{}', only {}", declarations_[tensors.size()].name,
          names);
   }

@@ -61,8 +61,9 @@ std::string literal_text(DType scalar, std::uint64_t bits) {
   if (ir::is_wide(scalar)) return str("vec2u({}u, {}u)", word, bits >> 32);
   if (scalar == DType::boolean) return word != 0 ? "true" : "false";
   if (scalar == DType::u32) return str("{}u", word);
-  if (scalar == DType::i32)
+  if (scalar == DType::i32) {
     return word >> 31 == 0 ? str("{}i", word) : str("i32({})", static_cast<std::int32_t>(word));
+  }
   // The shortest digits of the largest float lie above it, and compilers refuse them.
   const auto value = std::bit_cast<float>(word);
   const bool plain = word == 0 || (std::isnormal(value) && std::abs(value) < 1e38F);
@@ -129,8 +130,9 @@ class Printer {
 
   // Routines take scalars.
   std::string apply(std::string_view form, const Instruction& instruction) const {
-    if (instruction.type.width == 1 || form.find("w_") == std::string_view::npos)
+    if (instruction.type.width == 1 || form.find("w_") == std::string_view::npos) {
       return fill(form, instruction, "");
+    }
     const auto one_lane = [&](const char& lane) { return fill(form, instruction, {&lane, 1}); };
     return str("{}({})", type_name(instruction.type), join(kLanes, ", ", one_lane));
   }
@@ -149,8 +151,9 @@ class Printer {
       case Kind::select: return apply("select($2, $1, $0)", i);
       case Kind::compose: return apply(i.args.size() == 1 ? "$r($0)" : "$r($0, $1, $2, $3)", i);
       case Kind::load:
-        if (i.type.width == 1 && holds_vectors(i.immediate))
+        if (i.type.width == 1 && holds_vectors(i.immediate)) {
           return str("t{0}[{1} >> 2u][{1} & 3]", i.immediate, arg(i, 0));
+        }
         return str("t{}[{}]", i.immediate, arg(i, 0));
       case Kind::load_shared: return str("s{}[{}]", i.immediate, arg(i, 0));
       default: return arg(i, 0);

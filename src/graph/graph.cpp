@@ -28,8 +28,9 @@ std::uint64_t fingerprint(const Graph& graph, const Node& node) {
       .add(node.groups)
       .add(std::bit_cast<std::uint32_t>(node.epsilon))
       .add(node.value.bytes());
-  if (node.range.source)
+  if (node.range.source) {
     hasher.add(std::as_bytes(std::span(node.range.source->name()))).add(node.range.offset);
+  }
   return hasher.value();
 }
 

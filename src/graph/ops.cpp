@@ -29,8 +29,9 @@ void require_float(Value x) {
 Ints sorted_axes(Ints axes, int rank) {
   std::ranges::sort(axes);
   if (std::ranges::adjacent_find(axes) != axes.end()) invalid("the axes {} repeat", axes);
-  if (!axes.empty() && (axes.front() < 0 || axes.back() >= rank))
+  if (!axes.empty() && (axes.front() < 0 || axes.back() >= rank)) {
     invalid("rank {} lacks the axes {}", rank, axes);
+  }
   return axes;
 }
 
@@ -63,8 +64,9 @@ Value apply(Fn fn, const std::vector<Value>& operands) {
 
 Node windowed(Op op, Value x, std::vector<WindowAxis> window) {
   require_float(x);
-  if (std::ssize(window) + 2 != x.rank())
+  if (std::ssize(window) + 2 != x.rank()) {
     invalid("a window of {} axes does not fit {}", window.size(), x.shape());
+  }
   Node node = derived(op, x);
   for (std::size_t d = 0; d < window.size(); ++d) {
     const WindowAxis& axis = window[d];
@@ -151,8 +153,9 @@ Value iota(Graph& graph, DType dtype, const Dim& length) {
 
 Value reshape(Value x, Shape shape) {
   for (const Dim& size : shape) require_size(*x.graph, size);
-  if (!may_equal(*x.graph, product(x.shape()), product(shape)))
+  if (!may_equal(*x.graph, product(x.shape()), product(shape))) {
     invalid("cannot reshape {} to {}", x.shape(), shape);
+  }
   Node node = derived(Op::reshape, x);
   node.shape = std::move(shape);
   return make(*x.graph, std::move(node));
@@ -245,8 +248,9 @@ Value concat(std::vector<Value> pieces, std::int64_t axis) {
   for (const Value piece : pieces) {
     require_same_type(first, piece);
     bool fits = piece.rank() == first.rank();
-    for (int d = 0; fits && d < first.rank(); ++d)
+    for (int d = 0; fits && d < first.rank(); ++d) {
       fits = d == axis || may_equal(*first.graph, first.dim(d), piece.dim(d));
+    }
     if (!fits) invalid("cannot join {} and {} along axis {}", first.shape(), piece.shape(), axis);
     if (piece.dim(axis) == 0) continue;
     node.shape[axis] = piece.dim(axis);

@@ -26,8 +26,9 @@ std::set<NodeId> open_nodes(Value x) {
     if (node.is_constant || !seen.insert(id).second) continue;
     pending.insert(pending.end(), node.operands.begin(), node.operands.end());
     if (node.op != Op::input) continue;
-    if (product(node.shape).constant() > kMaxPinnedElements)
+    if (product(node.shape).constant() > kMaxPinnedElements) {
       unsupported("a size or an axis is computed from the data");
+    }
     inputs.push_back(static_cast<int>(node.axes[0]));
   }
   if (!inputs.empty()) throw NeedsFacts{inputs};
@@ -57,8 +58,9 @@ class SymbolicEvaluator {
     if (!graph_[id].is_constant) return values_.at(id);
     const Tensor tensor = evaluate_constant(graph_, id);
     const auto fractional = [](double number) { return number != std::floor(number); };
-    if (is_float(tensor.dtype()) && std::ranges::any_of(elements<double>(tensor), fractional))
+    if (is_float(tensor.dtype()) && std::ranges::any_of(elements<double>(tensor), fractional)) {
       throw NeedsFacts{};
+    }
     return to_shape(elements<std::int64_t>(tensor));
   }
 
@@ -68,8 +70,9 @@ class SymbolicEvaluator {
     if (!is_static(node.shape) || !is_static(node.offsets) || !std::ranges::all_of(node.operands, fixed)) {
       throw NeedsFacts{};
     }
-    if (is_view(node.op) || node.op == Op::concat || node.op == Op::gather || node.op == Op::pad)
+    if (is_view(node.op) || node.op == Op::concat || node.op == Op::gather || node.op == Op::pad) {
       return move(node);
+    }
     if (node.op == Op::reduce && product(node.shape) == 1) {
       const Shape items = value(node.operands[0]);
       if (items.empty()) throw NeedsFacts{};
@@ -144,8 +147,9 @@ class SymbolicEvaluator {
       default: break;
     }
     if (floats) throw NeedsFacts{};
-    if (a.is_constant() && b.is_constant())
+    if (a.is_constant() && b.is_constant()) {
       return describe(node.fn).on_ints(a.constant(), b.constant(), true);
+    }
     const bool negative_divisor = b.is_constant() && b.constant() < 1;
     if ((node.fn != Fn::div && node.fn != Fn::rem) || negative_divisor) throw NeedsFacts{};
     graph_.assume({Condition::Kind::nonnegative, a});

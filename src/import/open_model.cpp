@@ -14,15 +14,17 @@ using namespace std::string_view_literals;
 std::string_view mistaken_kind(std::string_view head) {
   if (head.empty()) return "is empty";
   if (head.starts_with("\x1f\x8b")) return "is compressed with gzip. Unpack it first";
-  if (head.starts_with("PK\3\4"))
+  if (head.starts_with("PK\3\4")) {
     return "is a zip archive, such as a PyTorch checkpoint. Export the model to ONNX";
+  }
   if (head.starts_with("\x89HDF")) return "is an HDF5 file, such as a Keras model. Export the model to ONNX";
   if (head.starts_with("\x93NUMPY")) return "is a NumPy array, not a model";
   if (head.starts_with("\x89PNG") || head.starts_with("\xff\xd8\xff")) return "is an image, not a model";
   if (head.starts_with("\xef\xbb\xbf")) head.remove_prefix(3);
   head.remove_prefix(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
-  if (head.starts_with("version https://git-lfs"))
+  if (head.starts_with("version https://git-lfs")) {
     return "is a Git LFS pointer, not the model. Run `git lfs pull`";
+  }
   std::string lower(head);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   if (lower.starts_with('<')) {
@@ -42,8 +44,9 @@ std::string_view mistaken_kind(std::string_view head) {
 
 std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
   const std::string head = source->text(0, 1024);
-  if (const std::string_view kind = mistaken_kind(head); !kind.empty())
+  if (const std::string_view kind = mistaken_kind(head); !kind.empty()) {
     invalid("{} {}.", source->name(), kind);
+  }
   if (head.size() >= 8 && head.substr(4, 4) == "TFL3") {
     unsupported("{} is a TFLite model. Weft reads ONNX: convert it with tf2onnx.", source->name());
   }

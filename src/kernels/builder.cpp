@@ -184,8 +184,9 @@ Ref Builder::stretch(Ref value, int width) { return type(value).width == width ?
 
 Ref Builder::extract(Ref value, int lane) {
   if (type(value).width == 1) return value;
-  if (const Instruction& vector = kernel_[value]; vector.kind == Kind::compose)
+  if (const Instruction& vector = kernel_[value]; vector.kind == Kind::compose) {
     return vector.args[lane % vector.args.size()];
+  }
   return pure({.kind = Kind::extract,
                .type = {type(value).scalar},
                .args = {value},

@@ -13,8 +13,9 @@ using ir::Ref;
 
 // Follows the views that are not in memory down to the node below them.
 NodeId resolve(const Graph& graph, const StorageMap& storage, NodeId id, Index& index) {
-  for (; !storage[id] && is_view(graph[id].op); id = graph[id].operands[0])
+  for (; !storage[id] && is_view(graph[id].op); id = graph[id].operands[0]) {
     index = view_source(graph, graph[id], index);
+  }
   return id;
 }
 
@@ -36,8 +37,9 @@ bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, i
   const Shape& shape = own ? own->shape : graph[id].shape;
   if (!shape[axis].is_multiple_of(4)) return false;
   Index index;
-  for (int d = 0; d < std::ssize(shape); ++d)
+  for (int d = 0; d < std::ssize(shape); ++d) {
     index.push_back(Expr::index(d + 1, d == axis ? shape[d] / 4 : shape[d]));
+  }
   index[axis] = index[axis] * 4 + ir::lane();
   const std::optional<Storage>& base = storage[resolve(graph, storage, id, index)];
   return base && quad_of(flatten(index, base->shape));
@@ -57,8 +59,9 @@ Ref Fused::load(NodeId id, Index index) {
   for (const Expr& coordinate : index) hasher.add(coordinate.hash());
   const auto [first, last] = loaded_.equal_range(hasher.value());
   for (auto it = first; it != last; ++it) {
-    if (it->second.id == id && it->second.index == index && b.visible(it->second.value))
+    if (it->second.id == id && it->second.index == index && b.visible(it->second.value)) {
       return it->second.value;
+    }
   }
   const std::optional<Storage>& where = storage[id];
   const Ref value = where ? read(id, *where, index) : compute(id, index);

@@ -19,8 +19,9 @@ Index reindex(const Index& index, const Shape& from, const Shape& to) {
   std::size_t to_done = 0;
   const auto map_run = [&](std::size_t from_end, std::size_t to_end) {
     const Expr position = flatten(part(index, from_done, from_end), part(from, from_done, from_end));
-    for (const Expr& coordinate : unflatten(position, part(to, to_done, to_end)))
+    for (const Expr& coordinate : unflatten(position, part(to, to_done, to_end))) {
       result.push_back(coordinate);
+    }
     from_done = from_end;
     to_done = to_end;
   };

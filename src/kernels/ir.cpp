@@ -35,8 +35,9 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
 void verify_block(const Kernel& kernel, const std::vector<Ref>& block, std::vector<bool>& visible) {
   for (const Ref ref : block) {
     const Instruction& instruction = kernel[ref];
-    for (const Ref arg : instruction.args)
+    for (const Ref arg : instruction.args) {
       ensure(visible[arg.id], "a kernel defines each value before its use");
+    }
     ensure(types_agree(kernel, instruction), "a kernel's types agree");
     visible[ref.id] = true;
     verify_block(kernel, instruction.body, visible);

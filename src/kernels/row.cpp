@@ -152,8 +152,9 @@ void normalise(Fused& k, Team& team) {
     return b.call(Fn::div, {sum(b, team, transform), count});
   };
   Transform centred = unchanged;
-  if (node.op == Op::layer_norm)
+  if (node.op == Op::layer_norm) {
     centred = [&b, centre = mean(unchanged)](Ref x) { return b.call(Fn::sub, {x, centre}); };
+  }
   const Ref variance = mean([&](Ref x) { return b.call(Fn::mul, {centred(x), centred(x)}); });
   const Ref scale =
       b.call(Fn::div, {b.real(1), b.call(Fn::sqrt, {b.call(Fn::add, {variance, b.real(node.epsilon)})})});
@@ -177,8 +178,9 @@ RowSize row_size(const Graph& graph, const Node& node) {
 void row_template(Fused& k, const RowSchedule& schedule, const FoldGrid& fold) {
   const Node& node = k.anchor();
   Team team(k, schedule, fold);
-  if (node.op == Op::softmax || node.op == Op::log_softmax)
+  if (node.op == Op::softmax || node.op == Op::log_softmax) {
     return softmax(k.b, team, node.op == Op::log_softmax);
+  }
   if (node.op != Op::reduce) return normalise(k, team);
   const auto combine = [&](Ref x, Ref y) { return apply_function(k.b, node.fn, node.dtype, {x, y}); };
   team.store_total(team.reduce(constant_element(k.b, identity_of(node.fn, node.dtype)), combine, unchanged));

@@ -22,8 +22,9 @@ Tap locate_tap(Fused& k, const Index& pixel, const Index& tap) {
     }
     const ir::Ref position = b.value(spread / axis.spread);
     ir::Mask inside = b.intrinsic(ir::Intrinsic::in_range, DType::boolean, {position, b.value(input[d + 1])});
-    if (axis.spread != 1)
+    if (axis.spread != 1) {
       inside = b.both(inside, b.call(Fn::equal, {b.value(spread % axis.spread), b.integer(0)}));
+    }
     result.pixel.push_back(b.index(b.select(inside, position, b.integer(0)), input[d + 1]));
     result.inside = b.both(result.inside, inside);
   }

@@ -15,8 +15,9 @@ void for_each_tap(ir::Builder& b, const Shape& window, const Index& outer,
   const std::size_t axis = outer.size();
   if (axis == window.size()) return visit(outer);
   const auto inner = [&](const Expr& at) { for_each_tap(b, window, appended(outer, {at}), visit); };
-  if (product(std::span(window).subspan(axis)).constant() > kMaxUnrolledTaps)
+  if (product(std::span(window).subspan(axis)).constant() > kMaxUnrolledTaps) {
     return b.loop(window[axis], inner);
+  }
   for (std::int64_t at = 0; at < window[axis].constant(); ++at) inner(at);
 }
 

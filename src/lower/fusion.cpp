@@ -114,8 +114,9 @@ class Fuser {
         unsupported("{} works in f64, which WebGPU lacks. Run the model on the cpu device",
                     node.origin ? *node.origin : "an input");
       }
-      if (node.op == Op::input || fusion_.is_weight[id])
+      if (node.op == Op::input || fusion_.is_weight[id]) {
         fusion_.storage[id] = Storage{node.dtype, node.shape};
+      }
       if (!is_computed(id)) continue;
       for (const NodeId operand : node.operands) {
         nodes_[operand].live = true;
@@ -127,8 +128,9 @@ class Fuser {
       const Node& node = graph_[id];
       if (!is_computed(id) || (node.op != Op::matmul && node.op != Op::conv) || node.groups != 1) continue;
       std::optional<Storage>& filter = fusion_.storage[node.operands[1]];
-      if (filter && fusion_.is_weight[node.operands[1]])
+      if (filter && fusion_.is_weight[node.operands[1]]) {
         filter->shape.back() = ceil_div(filter->shape.back(), 4) * 4;
+      }
     }
   }
 
@@ -162,8 +164,9 @@ class Fuser {
       // The anchor's results come as vectors, which 64-bit integers cannot be.
       if (ir::is_wide(node.dtype) || ir::is_wide(graph_[node.operands.back()].dtype)) break;
       for (const NodeId operand : node.operands) {
-        if (!contains(members, operand) && splat_of(graph_, operand) == nullptr)
+        if (!contains(members, operand) && splat_of(graph_, operand) == nullptr) {
           side_operands.insert(operand);
+        }
       }
       if (std::ssize(side_operands) > max_reads_) break;
       members.push_back(next);
@@ -219,8 +222,9 @@ class Fuser {
     state.cost = is_view(graph_[id].op) ? 0 : 1;
     for (const NodeId operand : std::set(graph_[id].operands.begin(), graph_[id].operands.end())) {
       NodeId below = operand;
-      while (!is_stored(below) && is_view(graph_[below].op) && nodes_[below].anchor < 0)
+      while (!is_stored(below) && is_view(graph_[below].op) && nodes_[below].anchor < 0) {
         below = graph_[below].operands[0];
+      }
       if (is_stored(below)) {
         state.reads.insert(below);
       } else if (is_computed(below)) {
@@ -248,8 +252,9 @@ class Fuser {
       for (const NodeId member : members) measure(member, inlined);
       const bool binds = std::ssize(nodes_[id].reads) <= max_reads_;
       if (binds && nodes_[id].cost <= kMaxInlinedOps) return;
-      if (inlined.empty())
+      if (inlined.empty()) {
         unsupported("{} reads more tensors than one kernel can bind", node.origin ? *node.origin : "a node");
+      }
       store(std::ranges::max(inlined, {}, [&](NodeId part) {
         return std::pair(binds ? 0 : nodes_[part].reads.size(), nodes_[part].cost);
       }));

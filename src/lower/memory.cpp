@@ -50,8 +50,9 @@ MemoryPlan plan_memory(std::vector<Lifetime> tensors) {
         residents.emplace_back();
         plan.arena_bytes.push_back(tensors[i].bytes);
       }
-      if (std::ranges::any_of(conflicts[i], [&](int other) { return plan.places[other].arena == arena; }))
+      if (std::ranges::any_of(conflicts[i], [&](int other) { return plan.places[other].arena == arena; })) {
         continue;
+      }
       if (const auto offset =
               find_gap(tensors, plan, residents[arena], tensors[i], plan.arena_bytes[arena])) {
         plan.places[i] = {arena, *offset};

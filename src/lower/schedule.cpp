@@ -57,8 +57,9 @@ ContractSchedule choose_schedule(const ContractSize& size, const Target& target,
       s.slices *= 2;
     }
     if (static_cast<double>(threads * s.slices) >=
-        tile.least_fill * static_cast<double>(target.resident_threads))
+        tile.least_fill * static_cast<double>(target.resident_threads)) {
       break;
+    }
   }
 
   // Eight threads across read a whole cache line. Four are better where eight would leave threads idle

@@ -11,8 +11,9 @@ namespace {
 // The vector behind an operand that is constant, finite, and varies along the last axis alone.
 std::optional<Value> channel_constant(Value operand) {
   const Value source = without_broadcast(operand);
-  if (!source.node().is_constant || source.rank() == 0 || product(source.shape()) != source.dim(-1))
+  if (!source.node().is_constant || source.rank() == 0 || product(source.shape()) != source.dim(-1)) {
     return std::nullopt;
+  }
   const std::vector<double> values = elements<double>(evaluate_constant(*source.graph, source.id));
   if (!std::ranges::all_of(values, [](double v) { return std::isfinite(v); })) return std::nullopt;
   return reshape(source, {source.dim(-1)});

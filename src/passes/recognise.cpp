@@ -23,8 +23,9 @@ std::optional<Reduction> match_mean(Value x) {
   if (!sum) return std::nullopt;
   const Dim count = product(permuted(sum->source.shape(), sum->axes));
   Value divisor = x.operand(1);
-  if (count.is_constant())
+  if (count.is_constant()) {
     return splat_number(divisor) == static_cast<double>(count.constant()) ? sum : std::nullopt;
+  }
   while (is_view(divisor.op()) || divisor.op() == Op::cast) divisor = divisor.operand(0);
   return divisor.op() == Op::dim && divisor.node().offsets[0] == count ? sum : std::nullopt;
 }

@@ -63,8 +63,9 @@ Value sink_through_reshape(Value x) {
     made = made * size;
     while (taken / made * made != taken) {
       if (next == order.begin() || next == order.end() || *next < next[-1] ||
-          product(std::span(source.shape()).subspan(next[-1] + 1, *next - next[-1] - 1)) != 1)
+          product(std::span(source.shape()).subspan(next[-1] + 1, *next - next[-1] - 1)) != 1) {
         return x;
+      }
       taken = taken * source.dim(*next++);
     }
     starts.push_back(start);

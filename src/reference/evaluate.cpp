@@ -26,8 +26,9 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
   for (std::vector<NodeId> pending = wanted; !pending.empty();) {
     const NodeId id = pending.back();
     pending.pop_back();
-    if (slots[id].uses++ == 0)
+    if (slots[id].uses++ == 0) {
       pending.insert(pending.end(), graph[id].operands.begin(), graph[id].operands.end());
+    }
   }
   const auto take = [&](const std::vector<NodeId>& ids) {
     std::vector<Tensor> values;

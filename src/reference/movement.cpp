@@ -63,8 +63,9 @@ void view(const Node& node, const Tensor& x, const Ints& symbols, Tensor& out) {
 
 void select(Operands operands, Tensor& out) {
   const Ints condition = elements<std::int64_t>(operands[0]);
-  for (std::int64_t i = 0; i < std::ssize(condition); ++i)
+  for (std::int64_t i = 0; i < std::ssize(condition); ++i) {
     copy_element(operands[condition[i] != 0 ? 1 : 2], i, out, i);
+  }
 }
 
 void pad(const Node& node, Operands operands, const Ints& symbols, Tensor& out) {

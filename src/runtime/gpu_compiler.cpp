@@ -89,8 +89,9 @@ class GpuCompiler::Recorder {
     const std::optional<Storage>& storage = fusion_.storage[id];
     if (!storage) fail(ErrorCode::internal, "internal error: a kernel reads %{}, which is not in memory", id);
     const std::uint32_t size = bytes(id, storage->dtype, storage->shape);
-    if (graph_[id].op == Op::input)
+    if (graph_[id].op == Op::input) {
       return {Space::input, static_cast<std::uint32_t>(graph_[id].axes[0]), 0, size};
+    }
     return {Space::weight, compiler_.weight_id({plan_.fusion, id, sizes_of(storage->shape)}), 0, size};
   }
 

@@ -53,8 +53,9 @@ std::string declaration_json(const Declaration& declaration) {
 
 std::vector<TensorType> Instance::output_types() const {
   std::vector<TensorType> types;
-  for (const NodeId id : graph->outputs)
+  for (const NodeId id : graph->outputs) {
     types.push_back({(*graph)[id].dtype, sizes_of((*graph)[id].shape, symbols)});
+  }
   return types;
 }
 
@@ -106,8 +107,9 @@ void Program::import_general() {
     pinned_ = needs.values;
     return;
   }
-  for (std::size_t i = 0; i < outputs().size(); ++i)
+  for (std::size_t i = 0; i < outputs().size(); ++i) {
     refine(file_->outputs[i], (*general_)[general_->outputs[i]]);
+  }
 }
 
 void Program::check(std::span<const Argument> arguments) const {
@@ -168,8 +170,9 @@ std::optional<Instance> Program::resolve(std::span<const Argument> arguments) {
   check(arguments);
   Ints symbols;
   const std::string conflict = bind_symbols(arguments, symbols);
-  if (general_ && conflict.empty() && all_hold(general_->assumptions, symbols))
+  if (general_ && conflict.empty() && all_hold(general_->assumptions, symbols)) {
     return Instance{general_, symbols};
+  }
   // Exporters reuse names loosely, and assumptions are guesses. Only an import at these sizes can refuse
   // them.
   try {

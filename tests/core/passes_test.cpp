@@ -58,8 +58,9 @@ class Lowered : public testing::Test {
 TEST_F(Lowered, AResidualBlockIsItsConvolutions) {
   const Value x = transpose(input(graph, DType::f32, {1, 6, 6, 8}), {0, 3, 1, 2});
   EXPECT_EQ(kernels(map(Fn::max, layer(map(Fn::max, layer(x), 0)) + x, 0)), "conv conv");
-  for (NodeId id = 0; id < optimised->size(); ++id)
+  for (NodeId id = 0; id < optimised->size(); ++id) {
     EXPECT_FALSE((*optimised)[id].op == Op::map && (*optimised)[id].fn == Fn::mul);
+  }
 }
 
 TEST_F(Lowered, TransposesAndReshapesCostNoDispatch) {
@@ -75,8 +76,9 @@ TEST_F(Lowered, TransposesAndReshapesCostNoDispatch) {
 
 TEST_F(Lowered, SpelledOutNormsAndSoftmaxAreOneDispatchEach) {
   Value x = input(graph, DType::f32, {3, Expr::symbol(0, "n")});
-  for (const Op op : {Op::layer_norm, Op::rms_norm, Op::softmax})
+  for (const Op op : {Op::layer_norm, Op::rms_norm, Op::softmax}) {
     x = decompose({.op = op, .axes = {1}, .epsilon = 1e-5F}, x) * 3;
+  }
   EXPECT_EQ(kernels(x, {9}), "layer_norm rms_norm softmax");
 }
 

@@ -74,8 +74,9 @@ std::string trial_json(const Case& row) {
     for (const CommandList::Dispatch& dispatch : call.commands.dispatches) {
       shaders[dispatch.shader] = json_string(trial.compiler->shader(dispatch.shader));
       for (const CommandList::Binding& binding : dispatch.bindings) {
-        if (binding.space == CommandList::Space::weight)
+        if (binding.space == CommandList::Space::weight) {
           weights[binding.index] = hex(trial.compiler->weight(binding.index).bytes());
+        }
       }
     }
     const std::vector<std::uint32_t> words = call.commands.encode();
@@ -122,8 +123,9 @@ Results on_chromium_webgpu(const Case& row, const Trial& trial) {
 void check(const Case& row, Results (*device)(const Case&, const Trial&)) {
   const Trial trial(row);
   const Results results = device(row, trial);
-  for (std::size_t i = 0; i < trial.calls.size(); ++i)
+  for (std::size_t i = 0; i < trial.calls.size(); ++i) {
     EXPECT_TRUE(close(results[i], trial.calls[i].expected, trial.tolerance)) << "call " << i;
+  }
 }
 
 class Kernels : public testing::TestWithParam<std::size_t> {

@@ -85,8 +85,9 @@ std::vector<Case> map_cases() {
       {"outputs_that_are_not_computed",
        [](Sketch& s) {
          const Value x = s.in({3, 5});
-         for (const Value result : {x, s.constant({3}), scalar_like(x, 2), relu(x), relu(x), relu(x) + x})
+         for (const Value result : {x, s.constant({3}), scalar_like(x, 2), relu(x), relu(x), relu(x) + x}) {
            s.out(result);
+         }
        }},
       {"empty_tensors",
        [](Sketch& s) {

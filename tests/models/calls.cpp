@@ -14,8 +14,9 @@ int main(int argc, char** argv) {
     for (const std::string& call : std::span(args).subspan(3)) {
       const SourcePtr file = open_file(call);
       std::ofstream out(call + ".out", std::ios::binary);
-      for (const Tensor& result : model.run(file->size() > 0 ? read_npy(*file) : std::vector<Tensor>()))
+      for (const Tensor& result : model.run(file->size() > 0 ? read_npy(*file) : std::vector<Tensor>())) {
         out << npy_bytes(result);
+      }
     }
     return 0;
   } catch (const Error& error) {

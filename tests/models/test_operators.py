@@ -59,6 +59,12 @@ case(
     'sizes = Shape(like) y = Resize<mode = "linear">(x, "", "", sizes)',
     [size | {"k": 13} for size in SIZES],
 )
+case(
+    "resize_nearest_on_a_tie",
+    IMAGE,
+    ints(to=[1, 4, 9, 6]) + 'y = Resize<nearest_mode = "floor">(x, "", "", to)',
+    [{"n": 1, "h": 8, "w": 10}, {"n": 1, "h": 6, "w": 3}],
+)
 for opset, name in [(9, "Upsample"), (10, "Resize")]:
     for mode in ["nearest", "linear"]:
         case(

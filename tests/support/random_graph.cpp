@@ -17,8 +17,9 @@ class Generator {
       // Mostly a chain, with branches off earlier values.
       const Value made =
           (this->*random_.pick(moves_))(random_.one_in(4) ? random_.pick(values_) : values_.back());
-      if (contains(values_, made) || product(made.shape()).evaluate(Ints{8}) > 4000 || made.rank() > 5)
+      if (contains(values_, made) || product(made.shape()).evaluate(Ints{8}) > 4000 || made.rank() > 5) {
         continue;
+      }
       values_.push_back(made);
       --count;
     }
@@ -94,8 +95,9 @@ class Generator {
 
   Value joined(Value x) {
     std::vector pieces{x};
-    for (std::int64_t more = random_.between(1, 2); more > 0; --more)
+    for (std::int64_t more = random_.between(1, 2); more > 0; --more) {
       pieces.push_back(broadcast(partner(x), x.shape()));
+    }
     return concat(pieces, axis_of(x.shape()));
   }
 
@@ -116,8 +118,9 @@ class Generator {
   }
 
   Value multiplied(Value x) {
-    if (x.dim(-1).is_constant() && random_.one_in(2))
+    if (x.dim(-1).is_constant() && random_.one_in(2)) {
       return matmul(x, constant({x.dim(-1).constant(), random_.pick<int>({3, 4, 8})})) * 0.5;
+    }
     Ints swap = range(0, x.rank());
     std::swap(swap[x.rank() - 1], swap[x.rank() - 2]);
     return map(Fn::tanh, matmul(x * 0.25, transpose(broadcast(partner(x), x.shape()), swap)));
@@ -139,9 +142,10 @@ class Generator {
               .after = (filter.back() - 1) / 2};
     }
     const Value pixels = transpose(random_.one_in(4) ? padded(x) : x, order);
-    if (random_.one_in(4))
+    if (random_.one_in(4)) {
       return transpose(pool(random_.pick<Fn>({Fn::max, Fn::add}), pixels, window),
                        inverse_permutation(order));
+    }
     const std::int64_t channels = pixels.dim(-1).constant();
     const std::int64_t groups = random_.one_in(3) ? channels : 1;
     const std::int64_t outputs = groups > 1 ? groups : random_.pick<int>({2, 4, 8});

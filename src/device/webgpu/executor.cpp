@@ -21,8 +21,9 @@ std::uint64_t size_of(const Buffer& buffer) { return wgpuBufferGetSize(buffer.ge
 void Executor::compile_missing(const CommandList& list) {
   std::vector<std::uint32_t> missing;
   for (const CommandList::Dispatch& dispatch : list.dispatches) {
-    if (!pipelines_.contains(dispatch.shader) && !contains(missing, dispatch.shader))
+    if (!pipelines_.contains(dispatch.shader) && !contains(missing, dispatch.shader)) {
       missing.push_back(dispatch.shader);
+    }
   }
   std::vector<Pipeline> compiled(missing.size());
   {
@@ -31,8 +32,9 @@ void Executor::compile_missing(const CommandList& list) {
         std::min<std::size_t>(missing.size(), std::max(std::thread::hardware_concurrency(), 1U)));
     for (std::jthread& worker : workers) {
       worker = std::jthread([&] {
-        for (std::size_t i = next++; i < missing.size(); i = next++)
+        for (std::size_t i = next++; i < missing.size(); i = next++) {
           compiled[i] = gpu_.compile(resources_.shader(missing[i]));
+        }
       });
     }
   }
@@ -55,8 +57,9 @@ Executor::Call Executor::prepare(const CommandList& list, std::span<const Tensor
                                  std::vector<TensorType> outputs) {
   compile_missing(list);
   Call call{.output_types = std::move(outputs)};
-  for (const Tensor& input : inputs)
+  for (const Tensor& input : inputs) {
     call.inputs.push_back(gpu_.create_buffer(buffer_bytes(std::ssize(input.bytes())), kStorage));
+  }
   for (const TensorType& output : call.output_types) {
     const std::int64_t bytes = buffer_bytes(product(output.shape) * byte_width(output.dtype));
     call.outputs.push_back(gpu_.create_buffer(bytes, kStorage));
@@ -65,8 +68,9 @@ Executor::Call Executor::prepare(const CommandList& list, std::span<const Tensor
   // An arena that is outgrown lives on in the bind groups of the calls that were prepared with it.
   arenas_.resize(std::max(arenas_.size(), list.arena_bytes.size()));
   for (std::size_t i = 0; i < list.arena_bytes.size(); ++i) {
-    if (!arenas_[i] || size_of(arenas_[i]) < list.arena_bytes[i])
+    if (!arenas_[i] || size_of(arenas_[i]) < list.arena_bytes[i]) {
       arenas_[i] = gpu_.create_buffer(list.arena_bytes[i], kStorage);
+    }
   }
   const Buffer uniforms = gpu_.create_buffer(buffer_bytes(std::ssize(list.uniforms) * 4),
                                              WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
@@ -155,8 +159,9 @@ std::vector<Tensor> Executor::run(const Call& call, std::span<const Tensor> inpu
     wgpuBufferUnmap(call.readbacks[i].get());
   }
   gpu_.check();
-  if (std::ranges::count(statuses, WGPUMapAsyncStatus_Success) != std::ssize(statuses))
+  if (std::ranges::count(statuses, WGPUMapAsyncStatus_Success) != std::ssize(statuses)) {
     fail(ErrorCode::device, "WebGPU could not read a result back.");
+  }
   return results;
 }
 

@@ -166,8 +166,9 @@ class OnnxFile final : public ModelFile {
     Value lookup(const std::string& value_name) {
       if (const auto found = values_.find(value_name); found != values_.end()) return found->second;
       const auto initializer = file_.initializers_.find(value_name);
-      if (initializer == file_.initializers_.end())
+      if (initializer == file_.initializers_.end()) {
         invalid("nothing in the graph makes the value '{}'", value_name);
+      }
       return values_[value_name] = load_tensor(*initializer->second);
     }
 
@@ -237,11 +238,13 @@ class OnnxFile final : public ModelFile {
       external_files[tensor.location];
     };
     std::ranges::for_each(graph.initializers, note_file);
-    if (graph.has_sparse_initializers)
+    if (graph.has_sparse_initializers) {
       unsupported("{} has sparse initializers, which are not supported.", name);
+    }
     for (const NodeProto& node : graph.nodes) {
-      if (find_operator(node) == nullptr)
+      if (find_operator(node) == nullptr) {
         refusals_.add("the operator " + operator_name(node), node_name(node));
+      }
       for (const AttributeProto& attribute : node.attributes) {
         if (attribute.tensor) note_file(*attribute.tensor);
       }
@@ -251,8 +254,9 @@ class OnnxFile final : public ModelFile {
   // Import adds the unsupported options to the list. Where it has to wait, what is known is told now.
   void refuse_early() const {
     const auto ranked = [](const Declaration& declaration) { return declaration.shape.has_value(); };
-    if (!signature_known_ || !external_files.empty() || !std::ranges::all_of(inputs, ranked))
+    if (!signature_known_ || !external_files.empty() || !std::ranges::all_of(inputs, ranked)) {
       refusals_.raise_if_any(name);
+    }
   }
 
   SourcePtr source_;

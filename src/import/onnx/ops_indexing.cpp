@@ -55,8 +55,9 @@ Value checked_indexes(Value indexes, const Dim& size) {
   if (values.empty()) return indexes;
   const auto [low, high] = std::ranges::minmax(values);
   for (const Dim& margin : {size + low, size - 1 - high}) {
-    if (margin.is_constant() && margin.constant() < 0)
+    if (margin.is_constant() && margin.constant() < 0) {
       invalid("indexes from {} to {} do not fit a size of {}", low, high, size);
+    }
     indexes.graph->assume({Condition::Kind::nonnegative, margin});
   }
   return indexes;
@@ -140,8 +141,9 @@ Results pad_of(Context& c) {
     before[axis] = front + crop(front);
     after[axis] = back + crop(back);
     if (mode == "constant" || before[axis] + after[axis] == 0) continue;
-    for (const Dim& amount : {before[axis], after[axis]})
+    for (const Dim& amount : {before[axis], after[axis]}) {
       c.graph.assume({Condition::Kind::nonnegative, amount});
+    }
     x = pad_from_inside(x, axis, before[axis], after[axis], mode);
   }
   return mode == "constant" ? pad(x, before, after, fill) : x;

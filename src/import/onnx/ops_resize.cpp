@@ -66,6 +66,9 @@ Places open_places(Graph& graph, const Options& options, const Dim& input, const
     if (kind == "half_pixel_symmetric") throw NeedsFacts{};
     up = static_cast<std::int64_t>(*axis.scale * kDenominator);
     down = kDenominator;
+  } else if (options.mode == "nearest") {
+    // A ratio that f32 cannot hold moves ties to another pixel, and only fixed_places follows that.
+    graph.assume({Condition::Kind::zero, up * kDenominator % down});
   }
   if (kind == "pytorch_half_pixel") graph.assume({Condition::Kind::nonnegative, axis.output - 2});
   graph.assume({Condition::Kind::nonnegative, (1 << 28) - (axis.output + 1) * down - up});
@@ -105,8 +108,9 @@ Value resize_axis(Value x, const Options& options, const Axis& axis) {
                                                         : open_places(graph, options, input, axis);
   const Value last = dim_value(graph, DType::i32, input - 1);
   const auto inside = [&](Value index) { return map(Fn::max, map(Fn::min, index, last), 0); };
-  if (options.mode == "nearest")
+  if (options.mode == "nearest") {
     return take(x, inside(places.whole + cast(rounds_up(options, places), DType::i32)), axis.axis);
+  }
   if (!is_float(x.dtype())) unsupported("interpolating {} is not supported", x.dtype());
   const int reach = options.mode == "linear" ? 1 : 2;
   std::vector<Value> weights;
@@ -154,19 +158,22 @@ std::vector<Axis> from_sizes(Value x, const Ints& axes, const Shape& sizes, cons
   if (policy != "not_larger" && policy != "not_smaller") invalid("keep_aspect_ratio_policy is '{}'", policy);
   const auto length = [](const Dim& dim) { return static_cast<float>(fixed({dim})[0]); };
   std::vector<float> ratios;
-  for (const Axis& axis : plan)
+  for (const Axis& axis : plan) {
     ratios.push_back(length(axis.output) / std::max(length(x.dim(axis.axis)), 1.0F));
+  }
   const float scale = policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
   for (Axis& axis : plan) axis = {axis.axis, std::llround(scale * length(x.dim(axis.axis))), scale};
   return plan;
 }
 
 Value resize_all(Value x, const Options& options, const std::vector<Axis>& plan) {
-  if (options.mode != "nearest" && options.mode != "linear" && options.mode != "cubic")
+  if (options.mode != "nearest" && options.mode != "linear" && options.mode != "cubic") {
     invalid("mode is '{}'", options.mode);
+  }
   for (const Axis& axis : plan) {
-    if (axis.output.is_constant() && axis.output.constant() > 1 << 24)
+    if (axis.output.is_constant() && axis.output.constant() > 1 << 24) {
       invalid("an output size is {}", axis.output);
+    }
     x = resize_axis(x, options, axis);
   }
   return x;
@@ -196,8 +203,9 @@ Results resize(Context& c) {
   constexpr std::array<std::string_view, 6> kCoordinates{"half_pixel",         "half_pixel_symmetric",
                                                          "pytorch_half_pixel", "align_corners",
                                                          "asymmetric",         "tf_half_pixel_for_nn"};
-  if (!contains(kCoordinates, options.coordinates))
+  if (!contains(kCoordinates, options.coordinates)) {
     unsupported("{} coordinates are not supported", options.coordinates);
+  }
   if (c.flag("antialias")) unsupported("antialiasing is not supported");
   c.ignore("extrapolation_value");  // only cropping reaches outside
   const Value x = c[0];

@@ -143,8 +143,9 @@ Results split(Context& c) {
   const Value x = c[0];
   const std::int64_t axis = resolve_axis(c.integer("axis", 0), x.rank());
   const auto count = static_cast<std::int64_t>(c.output_count());
-  if (count == 0 || c.integer("num_outputs", count) != count)
+  if (count == 0 || c.integer("num_outputs", count) != count) {
     invalid("num_outputs is not the number of outputs");
+  }
   Shape lengths = c.dims("split", 1, 13);
   if (lengths.empty()) {
     lengths.assign(count, ceil_div(x.dim(axis), count));

@@ -26,16 +26,18 @@ Ints list_of(Context& c, std::string_view name, std::size_t count, std::int64_t 
 
 std::string auto_pad(Context& c) {
   std::string mode = c.text("auto_pad", "NOTSET");
-  if (mode != "NOTSET" && mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER")
+  if (mode != "NOTSET" && mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER") {
     invalid("auto_pad is '{}'", mode);
+  }
   return mode;
 }
 
 // The window as the attributes give it, with explicit pads alone.
 std::vector<WindowAxis> read_window(Context& c, const Ints& sizes) {
   const std::size_t count = sizes.size();
-  if (count == 0 || std::cmp_not_equal(count + 2, c[0].rank()))
+  if (count == 0 || std::cmp_not_equal(count + 2, c[0].rank())) {
     invalid("a window of {} does not fit the input", sizes);
+  }
   const Ints strides = list_of(c, "strides", count, 1, 1);
   const Ints dilations = list_of(c, "dilations", count, 1, 1);
   Ints pads = list_of(c, "pads", 2 * count, 0, 0);
@@ -86,8 +88,9 @@ Results convolution(Context& c) {
 
 // [C, outputs / groups, window...] becomes [window reversed..., C / groups, outputs].
 Value mirrored_filter(Value filter, const Ints& sizes, std::int64_t groups) {
-  if (groups < 1 || !filter.dim(0).is_multiple_of(groups))
+  if (groups < 1 || !filter.dim(0).is_multiple_of(groups)) {
     invalid("{} channels do not make {} groups", filter.dim(0), groups);
+  }
   const Dim channels = filter.dim(0) / groups;
   const Dim taps = product(sizes);
   const Value reversed =
@@ -126,8 +129,9 @@ Results conv_transpose(Context& c) {
 // With ceil_mode, one more window is kept if it starts inside the input or the padding before it.
 std::vector<WindowAxis> with_overhang(Context& c, std::vector<WindowAxis> window) {
   if (!c.flag("ceil_mode")) return window;
-  for (WindowAxis& axis : window)
+  for (WindowAxis& axis : window) {
     axis.after = max(axis.after, min(axis.after + axis.stride - 1, axis.span() - 1));
+  }
   return window;
 }
 

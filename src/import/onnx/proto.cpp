@@ -25,8 +25,9 @@ void parse_external_entry(Message m, TensorProto& tensor) {
   if (key != "offset") return;
   const char* const end = value.data() + value.size();
   const auto [stop, error] = std::from_chars(value.data(), end, tensor.offset);
-  if (error != std::errc() || stop != end || tensor.offset < 0)
+  if (error != std::errc() || stop != end || tensor.offset < 0) {
     invalid("'{}' is not an offset into a file", value);
+  }
 }
 
 AttributeProto parse_attribute(Message m) {
@@ -241,8 +242,9 @@ Tensor load(const TensorProto& tensor, const SourcePtr& source) {
   }
   // Narrow elements, half floats among them, are the low bits of their varints.
   const std::size_t width = byte_width(result.dtype());
-  for (std::size_t i = 0; i < tensor.integers.size(); ++i)
+  for (std::size_t i = 0; i < tensor.integers.size(); ++i) {
     std::memcpy(&rest[i * width], &tensor.integers[i], width);
+  }
   return result;
 }
 

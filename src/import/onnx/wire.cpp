@@ -80,8 +80,9 @@ ByteRange Message::bytes() const {
 
 std::string Message::text() const {
   std::string text(bytes().size, '\0');
-  for (std::int64_t i = 0; i < payload_.size; ++i)
+  for (std::int64_t i = 0; i < payload_.size; ++i) {
     text[i] = static_cast<char>(file_->byte(payload_.offset + i));
+  }
   return text;
 }
 
