@@ -73,8 +73,9 @@ std::string hand_over(Session& session, const Tensor& tensor) {
 
 std::vector<Tensor> take_values(Session& session) {
   std::vector<Tensor> values;
-  for (const Argument& argument : std::exchange(session.arguments, {}))
+  for (const Argument& argument : std::exchange(session.arguments, {})) {
     values.push_back(argument.value.value_or(Tensor()));
+  }
   return values;
 }
 
