@@ -50,7 +50,7 @@ test-native: test-tools
 	build/native/weft_tests --gtest_brief=1
 test-sanitize: build/sanitize/build.ninja
 	cmake --build --preset sanitize --target weft_tests
-	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*WebGpu*'
+	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*.On*Web*'
 test-web: test-tools
 	cd web && npm test --silent
 test-models: test-tools
@@ -67,12 +67,12 @@ format: $(NPM)
 	ruff format .
 	cd web && npx prettier --write --log-level=warn src bench test
 
-# BENCH_FLAGS="--only resnet50 --peers ort" narrows the race.
+# BENCH_FLAGS="--only resnet50 --peers ort --apis webgpu --shapes" narrows the race.
 bench: site $(BENCH_ENV)
 	scripts/ensure-chromium
 	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --out build/bench $(BENCH_FLAGS)
 bench-pack: site
-	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py build/site
+	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/chromium.json build/site
 
 clean:
 	rm -rf build web/dist

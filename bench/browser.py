@@ -22,24 +22,16 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-quic",
-    "--enable-unsafe-webgpu",
-    "--enable-webgpu-developer-features",  # names the adapter, and gives exact timestamps
-    "--enable-unsafe-swiftshader",
 ]
-# Headless Chromium on Linux uses a GPU only when told how, and hangs if it is told where there is none.
-LINUX_GPU_FLAGS = [
-    "--enable-gpu",
-    "--ignore-gpu-blocklist",
-    "--use-angle=vulkan",
-    "--enable-features=Vulkan",
-    "--disable-vulkan-surface",
-]
+# The API's tests read this too. The developer features name the adapter, and give exact timestamps. Headless Chromium
+# on Linux uses a GPU only when told how, and hangs if it is told where there is none.
+SETTINGS = json.loads(Path(__file__).with_name("chromium.json").read_text())
 
 
 def find_chromium() -> str:
     """The browser that $CHROMIUM names, or one on the PATH."""
     named = [os.environ["CHROMIUM"]] if os.environ.get("CHROMIUM") else []
-    for name in named or ["chromium-headless-shell", "chromium", "google-chrome"]:
+    for name in named or SETTINGS["names"]:
         if path := shutil.which(name):
             return path
     raise SystemExit("Chromium was not found. Install it (apt-get install chromium), or name it in $CHROMIUM.")
@@ -84,7 +76,8 @@ def run_page(site: Path, models: Path, query: list[tuple[str, str]], timeout: fl
         command = [
             find_chromium(),
             *FLAGS,
-            *(LINUX_GPU_FLAGS if has_gpu else []),
+            *SETTINGS["flags"],
+            *(SETTINGS["withGpu"] if has_gpu else []),
             *as_root,
             f"--user-data-dir={profile}",
             url,

@@ -9,10 +9,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import lab
 import yardstick
 from browser import find_chromium, run_page
 
-CONTENDERS = {"weft": "Weft", "ort": "ORT Web", "ort-capture": "ORT Web, graph capture", "jax-js": "jax-js"}
+# For each API, Weft comes first.
+RACES = {
+    "webgpu": {"weft": "Weft", "ort": "ORT Web", "ort-capture": "ORT Web, graph capture", "jax-js": "jax-js"},
+    "webgl2": {"weft-webgl2": "Weft", "ort-webgl": "ORT Web"},
+}
+PEERS = [name for race in RACES.values() for name in list(race)[1:]]
 TOLERANCE = 1e-4
 
 Row = dict[str, dict[str, Any]]
@@ -30,10 +36,14 @@ def is_right(entry: dict[str, Any]) -> bool:
     return bool(entry.get("error", 1) <= TOLERANCE)
 
 
+def own_entry(row: Row) -> dict[str, Any]:
+    return next(iter(row.values()))
+
+
 def speedup(row: Row) -> float | None:
-    """Against the faster of ONNX Runtime Web's two modes."""
-    rivals = [row[name]["medianMs"] for name in ("ort", "ort-capture") if "medianMs" in row.get(name, {})]
-    return min(rivals) / row["weft"]["medianMs"] if rivals and is_right(row["weft"]) else None
+    """Against the fastest of ONNX Runtime Web's modes that ran."""
+    rivals = [entry["medianMs"] for name, entry in row.items() if name.startswith("ort") and "medianMs" in entry]
+    return min(rivals) / own_entry(row)["medianMs"] if rivals and is_right(own_entry(row)) else None
 
 
 def cell(entry: dict[str, Any]) -> str:
@@ -42,18 +52,38 @@ def cell(entry: dict[str, Any]) -> str:
     return f"{entry['medianMs']:.2f}" + ("" if is_right(entry) else f" (off by {entry['error']:.1e})")
 
 
-def table(rows: dict[str, Row], contenders: list[str]) -> str:
-    lines = [["Model", *(CONTENDERS[name] for name in contenders), "Speed-up", "Weft's error"]]
-    lines.append(["---"] + ["---:"] * (len(contenders) + 2))
+def table(api: str, rows: dict[str, Row]) -> str:
+    contenders = list(next(iter(rows.values())))
+    lines = [["Model", *(RACES[api][name] for name in contenders), "Speed-up", "Weft's error"]]
     for model, row in rows.items():
         ratio = speedup(row)
-        verdict = "none" if ratio is None else f"{ratio:.2f}x" + (" (slower)" if ratio < 1 else "")
-        error = f"{row['weft']['error']:.1e}" if "error" in row["weft"] else ""
-        lines.append([model, *(cell(row[name]) for name in contenders), verdict, error])
-    ratios = [ratio for row in rows.values() if (ratio := speedup(row))]
-    if len(ratios) == len(rows):
-        lines.append(["Geometric mean", *[""] * len(contenders), f"**{statistics.geometric_mean(ratios):.2f}x**", ""])
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        verdict = "" if ratio is None else f"{ratio:.2f}x" + (" (slower)" if ratio < 1 else "")
+        error = f"{own_entry(row)['error']:.1e}" if "error" in own_entry(row) else ""
+        lines.append([model, *map(cell, row.values()), verdict, error])
+    if ratios := [ratio for row in rows.values() if (ratio := speedup(row))]:
+        label = "Geometric mean" + ("" if len(ratios) == len(rows) else f" of those {len(ratios)}")
+        lines.append([label, *[""] * len(contenders), f"**{statistics.geometric_mean(ratios):.2f}x**", ""])
+    return f"## Models on {lab.APIS[api]}\n\nMedian milliseconds:\n\n{lab.markdown(lines)}"
+
+
+def race(api: str, args: argparse.Namespace) -> dict[str, Row]:
+    contenders = [name for name in RACES[api] if name in args.peers or name not in PEERS]
+    rows: dict[str, Row] = {}
+    for model in args.only:
+        query = [("script", "race"), ("model", model), *(("contender", name) for name in contenders)]
+        page = run_page(args.site, args.models, query, args.timeout)
+        rows[model] = {name: summarise(page[name]) for name in contenders}
+        print(model, *(f"{name}: {cell(entry)}" for name, entry in rows[model].items()), sep="  ", file=sys.stderr)
+    return rows
+
+
+def describe_machine(site: Path) -> dict[str, Any]:
+    version = subprocess.run([find_chromium(), "--version"], capture_output=True, text=True, check=True)
+    return {
+        "adapters": run_page(site, site, [("script", "adapters")], timeout=60),
+        "browser": version.stdout.strip(),
+        "versions": json.loads((site / "versions.json").read_text()),
+    }
 
 
 def export_missing(folder: Path, names: list[str]) -> None:
@@ -69,34 +99,30 @@ def main() -> int:
     parser.add_argument("--site", type=Path, default=here / "site", help="the built pages")
     parser.add_argument("--models", type=Path, default=here / "models", help="where exported models are kept")
     parser.add_argument("--out", type=Path, default=here, help="where the results go")
-    parser.add_argument("--only", nargs="+", default=list(yardstick.MODELS), metavar="MODEL", choices=yardstick.MODELS)
-    parser.add_argument("--peers", nargs="*", default=list(CONTENDERS)[1:], choices=list(CONTENDERS)[1:])
-    parser.add_argument("--timeout", type=float, default=1800, help="seconds for one model")
+    parser.add_argument("--only", nargs="*", default=list(yardstick.MODELS), metavar="MODEL", choices=yardstick.MODELS)
+    parser.add_argument("--shapes", nargs="*", default=lab.SHAPES, metavar="MxKxN", help="those of the matmul lab")
+    parser.add_argument("--apis", nargs="+", default=list(RACES), choices=RACES)
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--timeout", type=float, default=1800, help="seconds for one page")
     args = parser.parse_args()
-    chromium = find_chromium()
 
+    results = describe_machine(args.site)
     export_missing(args.models, args.only)
-    contenders = ["weft", *args.peers]
-    rows: dict[str, Row] = {}
-    for model in args.only:
-        query = [("script", "race"), ("model", model), *(("contender", name) for name in contenders)]
-        page = run_page(args.site, args.models, query, args.timeout)
-        rows[model] = {name: summarise(page["results"][name]) for name in contenders}
-        print(model, *(f"{name}: {cell(entry)}" for name, entry in rows[model].items()), sep="  ", file=sys.stderr)
+    models = {api: race(api, args) for api in args.apis if args.only}
+    products = {api: lab.measure(args.site, api, args.shapes, args.timeout) for api in args.apis if args.shapes}
 
-    browser = subprocess.run([chromium, "--version"], capture_output=True, text=True, check=True).stdout.strip()
-    versions = json.loads((args.site / "versions.json").read_text())
-    text = f"Median milliseconds on {page['adapter']}, in {browser}.\n"
-    text += "Peers: " + ", ".join(f"{name} {version}" for name, version in versions.items()) + ".\n"
-    if "swiftshader" in page["adapter"].lower():
-        text += "This adapter is software: the times say nothing about a GPU.\n"
-    text += "\n" + table(rows, contenders)
+    text = f"{results['browser']}, " + ", ".join(f"{name} {version}" for name, version in results["versions"].items())
+    text += ".\n" + "".join(f"{lab.APIS[api]}: {results['adapters'][api]}.\n" for api in args.apis)
+    if "swiftshader" in text.lower():
+        text += "An adapter is software: its times say nothing about a GPU.\n"
+    sections = [*(table(*each) for each in models.items()), *(lab.tables(*each) for each in products.items())]
+    text = "\n".join([text, *sections])
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "results.md").write_text(text)
-    results = {"adapter": page["adapter"], "browser": browser, "versions": versions, "models": rows}
-    (args.out / "results.json").write_text(json.dumps(results, indent=2))
+    (args.out / "results.json").write_text(json.dumps(results | {"models": models, "matmul": products}, indent=2))
     print(text)
-    return 0 if all(is_right(row["weft"]) for row in rows.values()) else 1
+    models_are_right = all(is_right(own_entry(row)) for rows in models.values() for row in rows.values())
+    return 0 if models_are_right and all(map(lab.is_right, products.values())) else 1
 
 
 if __name__ == "__main__":

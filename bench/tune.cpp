@@ -6,7 +6,7 @@
 
 #include "api/files.h"
 #include "base/math.h"
-#include "emit/wgsl.h"
+#include "emit/shaders.h"
 #include "lower/fusion.h"
 #include "lower/schedule.h"
 
@@ -15,7 +15,7 @@ namespace {
 
 std::string candidate_json(const Fusion& fusion, const Group& group, const std::string& problem,
                            const ContractSchedule& s) {
-  Fused k(fusion.graph, fusion.storage, group);
+  Fused k(fusion.graph, fusion.storage, group, fusion.storage[group.root].value_or(Storage()));
   contract_template(k, s, [](const Expr&) { return false; });
   const ir::Kernel kernel = k.b.finish();
   const auto binding_json = [&](const ir::Binding& binding) {
@@ -41,7 +41,7 @@ ContractSchedule varied(const ContractSchedule& chosen, std::minstd_rand& random
 }
 
 void write_candidates(std::size_t count, std::span<char*> models) {
-  const Target target = target_for("nvidia", 8, 1 << 30);
+  const Target target = webgpu_target("nvidia", 8, 1 << 30);
   std::minstd_rand random;  // NOLINT(cert-msc51-cpp): the sample should repeat
   std::set<std::string> seen;
   std::vector<std::vector<std::string>> by_rank(count);
@@ -51,8 +51,8 @@ void write_candidates(std::size_t count, std::span<char*> models) {
     const Fusion fusion = fuse(*program.general_graph(), target);
     for (const auto& [group, output] : fusion.steps) {
       const Node& node = fusion.graph[std::max(group.anchor, 0)];
-      if ((node.op != Op::matmul && node.op != Op::conv) || is_window(fusion.graph, node)) continue;
-      const ContractSize size = contract_size(Fused(fusion.graph, fusion.storage, group));
+      if (!is_contraction(fusion.graph, node)) continue;
+      const ContractSize size = contract_size(fusion.graph, fusion.storage, node);
       const std::string problem =
           str("{} {} {} {} {}", size.batch, size.rows, size.columns, size.depth, size.taps);
       if (!seen.insert(problem).second) continue;

@@ -24,6 +24,7 @@ struct Options {
   bool graph = false;
   bool plan = false;
   std::string shaders;
+  std::string planned_device = "webgpu";
   int iterations = 0;
 };
 

@@ -10,8 +10,9 @@
 namespace weft {
 namespace {
 
-// This machine's GPU, or without one, a GPU that has just WebGPU's default limits.
-Target local_target() {
+// For WebGPU, this machine's GPU, or without one, a GPU that has just the default limits.
+Target target_named(std::string_view device) {
+  if (device == "webgl2") return webgl2_target(Target().texture_size);
   const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
   return !adapters.empty() && adapters[0].is_hardware ? webgpu::Gpu(adapters[0]).target() : Target();
 }
@@ -24,6 +25,7 @@ struct Step {
 };
 
 struct Report {
+  std::string device;
   std::vector<Step> steps;
   std::vector<std::string> shaders;
   std::vector<Condition> guards;
@@ -31,11 +33,11 @@ struct Report {
   std::int64_t weight_bytes = 0;
 };
 
-Report report_plan(const Instance& instance) {
-  GpuCompiler compiler(local_target());
+Report report_plan(const Instance& instance, const std::string& device) {
+  GpuCompiler compiler(target_named(device));
   const CommandList list = compiler.record(instance);
   const Plan& plan = compiler.plan(instance);
-  Report report{.guards = plan.guards};
+  Report report{.device = device, .guards = plan.guards};
   for (std::size_t i = 0; i < plan.dispatches.size(); ++i) {
     const Group& group = plan.fusion->steps[i].group;
     const Node& root = plan.fusion->graph[group.root];
@@ -45,7 +47,7 @@ Report report_plan(const Instance& instance) {
     report.steps.push_back({plan.dispatches[i].description, type_text(root), origin ? *origin : "", shader});
     if (shader == report.shaders.size()) report.shaders.push_back(compiler.shader(shader));
   }
-  for (const std::uint32_t bytes : list.arena_bytes) report.activation_bytes += bytes;
+  for (const CommandList::Binding& arena : list.arenas) report.activation_bytes += arena.bytes;
   std::set<std::uint32_t> weights;
   for (const CommandList::Dispatch& dispatch : list.dispatches) {
     for (const CommandList::Binding& binding : dispatch.bindings) {
@@ -58,8 +60,8 @@ Report report_plan(const Instance& instance) {
 }
 
 std::string plan_json(const Report& report) {
-  const auto step_json = [](const Step& step) {
-    return str(R"({{"device":"webgpu","kernel":{},"result":{},"origin":{},"shader":{}}})",
+  const auto step_json = [&](const Step& step) {
+    return str(R"({{"device":"{}","kernel":{},"result":{},"origin":{},"shader":{}}})", report.device,
                json_string(step.kernel), json_string(step.result), json_string(step.origin), step.shader);
   };
   return str(R"({{"steps":[{}],"shaders":{},"weightBytes":{},"activationBytes":{}}})",
@@ -68,8 +70,9 @@ std::string plan_json(const Report& report) {
 }
 
 void print_plan(const Report& report) {
-  fmt::println("plan for webgpu: {} dispatches, {} shaders, {} bytes of weights, {} bytes of activations",
-               report.steps.size(), report.shaders.size(), report.weight_bytes, report.activation_bytes);
+  fmt::println("plan for {}: {} dispatches, {} shaders, {} bytes of weights, {} bytes of activations",
+               report.device, report.steps.size(), report.shaders.size(), report.weight_bytes,
+               report.activation_bytes);
   for (const Condition& guard : report.guards) fmt::println("  while {}", to_string(guard));
   for (std::size_t i = 0; i < report.steps.size(); ++i) {
     const Step& step = report.steps[i];
@@ -96,7 +99,8 @@ void inspect_command(const Options& options) {
   if (options.plan || wants_shaders || (options.graph && !instance.graph)) {
     instance = program.resolve(given_or_sample_inputs(options, program.inputs()));
   }
-  const Report report = options.plan || wants_shaders ? report_plan(instance) : Report();
+  const std::string device = options.shaders == "glsl" ? "webgl2" : options.planned_device;
+  const Report report = options.plan || wants_shaders ? report_plan(instance, device) : Report();
   if (options.json) {
     std::string fields =
         str(R"("name":{},"functions":{})", json_string(program.name()), functions_json(program));

@@ -58,7 +58,12 @@ class CommandLine {
     inspect.add_flag("--json", options_.json, "Print JSON");
     inspect.add_flag("--graph", options_.graph, "Show the graph after the passes");
     inspect.add_flag("--plan", options_.plan, "Show each GPU dispatch");
-    inspect.add_option("--shaders", options_.shaders, "Show the shaders")->check(CLI::IsMember({"wgsl"}));
+    CLI::Option* const shaders =
+        inspect.add_option("--shaders", options_.shaders, "Show the shaders of WebGPU or WebGL2")
+            ->check(CLI::IsMember({"wgsl", "glsl"}));
+    inspect.add_option("--device", options_.planned_device, "The device to plan for")
+        ->check(CLI::IsMember({"webgpu", "webgl2"}))
+        ->excludes(shaders);
 
     CLI::App& bench = add_command("bench", "Time a model, from host inputs to host results", bench_command);
     add_device(bench);

@@ -44,6 +44,7 @@ enum class Op : std::uint8_t {
   matmul,  // [batch..., M, K], [batch..., K, N]
   conv,    // [N, spatial..., C], [window..., C / groups, outputs]; window, groups
   pool,    // [N, spatial..., C]; fn over window. Padding takes no part.
+  retile,  // x, unchanged, but written to memory anew. Only lowering adds it.
 
   // Composites: composites.h gives their meaning in the ops above.
   softmax,      // x; axes

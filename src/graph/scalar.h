@@ -24,11 +24,11 @@ struct ScalarFunction {
   Result result;
   double (*on_floats)(double a, double b);
   std::int64_t (*on_ints)(std::int64_t a, std::int64_t b, bool is_signed);
-  std::string_view wgsl_float;
-  std::string_view wgsl_int;
-  std::string_view wgsl_wide;
+  std::string_view shader_float;
+  std::string_view shader_int;
+  std::string_view shader_wide;
 
-  bool takes(DType dtype) const { return !(is_float(dtype) ? wgsl_float : wgsl_int).empty(); }
+  bool takes(DType dtype) const { return !(is_float(dtype) ? shader_float : shader_int).empty(); }
   DType result_type(DType operand) const { return result == Result::boolean ? DType::boolean : operand; }
 };
 

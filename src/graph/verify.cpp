@@ -38,6 +38,7 @@ class NodeCheck {
       case Op::matmul: return multiplies();
       case Op::conv: return arity(2) && same_types(0) && slides() && convolves();
       case Op::pool: return unary() && slides() && n.shape.back() == operand(0).shape.back();
+      case Op::retile: return unary() && same_shapes(0);
       case Op::softmax:
       case Op::log_softmax:
       case Op::layer_norm:

@@ -23,6 +23,13 @@ Builder::Place Builder::launch(const Expr& groups, int threads, bool folded) {
   return {index(group, groups), index(here({.kind = Kind::thread_id, .type = {DType::i32}}), threads)};
 }
 
+Texel Builder::fragment(const Dim& width, const Dim& height) {
+  const auto along = [&](std::uint64_t axis) {
+    return here({.kind = Kind::fragment, .type = {DType::i32}, .immediate = axis});
+  };
+  return {index(along(0), width), index(along(1), height)};
+}
+
 bool Builder::visible(Ref ref) const {
   const Home home = homes_[ref.id];
   return home.depth <= innermost() && blocks_[home.depth].serial == home.serial;
@@ -53,7 +60,7 @@ Ref Builder::pure(Instruction instruction) {
     if (visible(it->second) && fields(kernel_[it->second]) == fields(instruction)) return it->second;
   }
   // A load stays behind the conditions that keep its address in range.
-  if (instruction.kind == Kind::load) home = innermost();
+  if (instruction.kind == Kind::load || instruction.kind == Kind::load_texel) home = innermost();
   return known_.emplace(hasher.value(), place(std::move(instruction), home))->second;
 }
 
@@ -193,9 +200,9 @@ Ref Builder::extract(Ref value, int lane) {
                .immediate = static_cast<std::uint64_t>(lane)});
 }
 
-int Builder::binding(int tensor, Type type) {
+int Builder::binding(int tensor, Type type, Format format) {
   auto found = std::ranges::find(kernel_.bindings, tensor, &Binding::tensor);
-  if (found == kernel_.bindings.end()) found = kernel_.bindings.insert(found, {tensor, type.scalar});
+  if (found == kernel_.bindings.end()) found = kernel_.bindings.insert(found, {tensor, type.scalar, format});
   (type.width == 1 ? found->has_scalar_access : found->has_vector_access) = true;
   return static_cast<int>(found - kernel_.bindings.begin());
 }
@@ -210,6 +217,18 @@ Ref Builder::load(int tensor, Type type, const Expr& address) {
 void Builder::store(const Expr& address, Ref value) {
   const std::uint64_t slot = binding(kResult, type(value));
   here({.kind = Kind::store, .args = {this->value(address), value}, .immediate = slot});
+}
+
+Ref Builder::load_texel(int tensor, Format format, const Texel& at) {
+  const Type texel{format == Format::rgba32uint ? DType::u32 : DType::f32, channels(format)};
+  const std::uint64_t slot = binding(tensor, texel, format);
+  return pure(
+      {.kind = Kind::load_texel, .type = texel, .args = {value(at.x), value(at.y)}, .immediate = slot});
+}
+
+void Builder::store_texel(Format format, const Texel& at, Ref value) {
+  const std::uint64_t slot = binding(kResult, type(value), format);
+  here({.kind = Kind::store_texel, .args = {this->value(at.x), this->value(at.y), value}, .immediate = slot});
 }
 
 int Builder::shared_array(Type type, int length) {
@@ -263,6 +282,24 @@ void Builder::loop(const Expr& count, const std::function<void(const Expr&)>& bo
   });
   kernel_.instructions[counter.id].body = std::move(statements);
   blocks_.back().body.push_back(counter);
+}
+
+void Builder::nested_loops(const Shape& counts, const std::function<void(const std::vector<Expr>&)>& body,
+                           std::vector<Expr> outer) {
+  if (outer.size() == counts.size()) return body(outer);
+  loop(counts[outer.size()], [&](const Expr& turn) {
+    outer.push_back(turn);
+    nested_loops(counts, body, outer);
+  });
+}
+
+void Builder::loop_in_fours(const Expr& count, const std::function<void(const Expr&)>& body) {
+  loop(count / 4, [&](const Expr& turn) {
+    for (int i = 0; i < 4; ++i) body(turn * 4 + i);
+  });
+  const Expr rest = count % 4;
+  if (!rest.is_constant()) return loop(rest, [&](const Expr& turn) { body(count - rest + turn); });
+  for (std::int64_t i = 0; i < rest.constant(); ++i) body(count - rest + i);
 }
 
 void Builder::branch(Mask condition, const std::function<void()>& then,

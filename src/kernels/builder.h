@@ -17,6 +17,11 @@ inline Expr lane() { return Expr::index(kLane, 4); }
 // True where it is absent.
 using Mask = std::optional<Ref>;
 
+struct Texel {
+  Expr x;
+  Expr y;
+};
+
 class Builder {
  public:
   Builder();
@@ -28,6 +33,8 @@ class Builder {
   };
   // Sets the grid. `folded` lays it over two axes, for more groups than one holds.
   Place launch(const Expr& groups, int threads, bool folded);
+  // In place of a grid: the kernel runs once for each texel of its result.
+  Texel fragment(const Dim& width, const Dim& height);
 
   // Integer expressions become instructions on demand; their open dims become uniforms.
   Ref value(const Expr& expr);
@@ -56,6 +63,8 @@ class Builder {
 
   Ref load(int tensor, Type type, const Expr& address);
   void store(const Expr& address, Ref value);
+  Ref load_texel(int tensor, Format format, const Texel& at);
+  void store_texel(Format format, const Texel& at, Ref value);
   int shared_array(Type type, int length);
   Ref load_shared(int array, const Expr& address);
   void store_shared(int array, const Expr& address, Ref value);
@@ -67,6 +76,10 @@ class Builder {
   void assign(Ref variable, Ref value);
 
   void loop(const Expr& count, const std::function<void(const Expr&)>& body);
+  void nested_loops(const Shape& counts, const std::function<void(const std::vector<Expr>&)>& body,
+                    std::vector<Expr> outer = {});
+  // Visits each step of [0, count), four to a turn, so that neighbours in one texel share its fetch.
+  void loop_in_fours(const Expr& count, const std::function<void(const Expr&)>& body);
   void branch(Mask condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
   Type type(Ref ref) const { return kernel_[ref].type; }
@@ -91,7 +104,7 @@ class Builder {
   Ref pure(Instruction instruction);
   std::vector<Ref> nested(const std::function<void()>& body);
   int common_width(std::vector<Ref>& args);
-  int binding(int tensor, Type type);
+  int binding(int tensor, Type type, Format format = Format::none);
   Ref fixed_value(const Expr& expr);
   Ref atom_value(const Expr::Atom& atom);
 

@@ -12,11 +12,33 @@ using ir::Ref;
 // The least shared memory that WebGPU promises, in vectors.
 constexpr int kSharedVectors = 1024;
 
+// The two factors of one term of a sum: that of `result`, at a tap of the window and a step of the depth.
+Ref left_factor(Fused& k, Index result, const Index& at, const Expr& depth) {
+  const Node& node = k.anchor();
+  const Dim group_depth = k.graph[node.operands[0]].shape.back() / node.groups;
+  const Expr group = node.groups == 1 ? 0 : result.back() / (node.shape.back() / node.groups);
+  result.pop_back();
+  const Expr channel = group * group_depth + depth;
+  if (node.op == Op::matmul) return k.load(node.operands[0], appended(result, {channel}));
+  const auto from_window = [&](const Index& index) {
+    const Tap tap = locate_tap(k, index, at);
+    return k.b.select(tap.inside, k.load(node.operands[0], appended(tap.pixel, {index.back()})), k.b.real(0));
+  };
+  const Index index = appended(result, {channel});
+  return has_lane(result) ? k.lane_by_lane(index, from_window) : from_window(index);
+}
+
+Ref right_factor(Fused& k, const Index& result, const Index& at, const Expr& depth) {
+  const Node& node = k.anchor();
+  const Index outer = node.op == Op::conv ? at : Index(result.begin(), result.end() - 2);
+  return k.load(node.operands[1], appended(outer, {depth, result.back()}));
+}
+
 // One product of the batch, with its operands addressed as matrices.
 class Product {
  public:
   Product(Fused& k, const Expr& batch)
-      : k_(k), b_(k.b), node_(k.anchor()), size_(contract_size(k)), batch_(batch) {}
+      : k_(k), b_(k.b), node_(k.anchor()), size_(contract_size(k.graph, k.storage, node_)), batch_(batch) {}
 
   // The sums for these rows and quads of columns, row by row, over this slice's share of the depth.
   std::vector<Ref> sum(const std::vector<Expr>& rows, const std::vector<Expr>& quads, const Expr& slice,
@@ -63,17 +85,12 @@ class Product {
                      : appended(batch_index(), {row, column});
   }
 
-  Ref left(const Expr& row, const Index& at, const Expr& depth) {
-    if (!is_conv()) return k_.load(node_.operands[0], appended(batch_index(), {row, depth}));
-    const Tap tap = locate_tap(k_, pixel(row), at);
-    return b_.select(tap.inside,
-                     k_.load(node_.operands[0], appended(tap.pixel, {batch_ * size_.depth + depth})),
-                     b_.real(0));
+  Ref left(const Expr& row, const Index& tap, const Expr& depth) {
+    return left_factor(k_, result_index(row, 0), tap, depth);
   }
 
   Ref right(const Index& tap, const Expr& depth, const Expr& column) {
-    return k_.load(node_.operands[1], is_conv() ? appended(tap, {depth, batch_ * size_.columns + column})
-                                                : appended(batch_index(), {depth, column}));
+    return right_factor(k_, result_index(0, column), tap, depth);
   }
 
   // Four columns at depth first + step, loaded along whichever axis lies together in memory.
@@ -164,26 +181,40 @@ void join_slices(ir::Builder& b, const ContractSchedule& schedule, const Expr& t
 
 }  // namespace
 
-ContractSize contract_size(const Fused& k) {
-  const Node& node = k.anchor();
+ContractSize contract_size(const Graph& graph, const StorageMap& storage, const Node& node) {
   const int last = node.rank() - 1;
   const std::span<const Dim> shape = node.shape;
   const bool is_conv = node.op == Op::conv;
   ContractSize size{.batch = is_conv ? node.groups : product(shape.first(last - 1)),
                     .rows = is_conv ? product(shape.first(last)) : shape[last - 1],
                     .columns = shape[last] / node.groups,
-                    .depth = k.graph[node.operands[0]].shape[last] / node.groups,
+                    .depth = graph[node.operands[0]].shape[last] / node.groups,
                     .taps = product(window_shape(node)).constant()};
-  size.right_is_in_quads = loads_as_vector(k.graph, k.storage, node.operands[1], last) &&
+  size.right_is_in_quads = loads_as_vector(graph, storage, node.operands[1], last) &&
                            (node.groups == 1 || size.columns.is_multiple_of(4));
   size.right_is_transposed =
-      !size.right_is_in_quads && loads_as_vector(k.graph, k.storage, node.operands[1], last - 1);
+      !size.right_is_in_quads && loads_as_vector(graph, storage, node.operands[1], last - 1);
   return size;
+}
+
+// The lanes may be any four results. Those that share a row or a column share its fetches.
+Ref contract_element(Fused& k, const Index& index) {
+  ir::Builder& b = k.b;
+  const ContractSize size = contract_size(k.graph, k.storage, k.anchor());
+  const Ref total = b.variable(ir::Type{DType::f32, has_lane(index) ? 4 : 1});
+  b.nested_loops(window_shape(k.anchor()), [&](const Index& tap) {
+    b.loop_in_fours(size.depth, [&](const Expr& depth) {
+      const Ref x = left_factor(k, index, tap, depth);
+      const Ref factor = right_factor(k, index, tap, depth);
+      b.assign(total, b.intrinsic(ir::Intrinsic::fma, DType::f32, {x, factor, b.read(total)}));
+    });
+  });
+  return b.read(total);
 }
 
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold) {
   ir::Builder& b = k.b;
-  const ContractSize size = contract_size(k);
+  const ContractSize size = contract_size(k.graph, k.storage, k.anchor());
   const Dim quad_count = ceil_div(size.columns, 4);
   const int tile_rows = schedule.rows * schedule.threads_down;
   const int tile_quads = schedule.quads * schedule.threads_across;

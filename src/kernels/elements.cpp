@@ -57,12 +57,11 @@ Ref apply_function(ir::Builder& b, Fn fn, DType dtype, std::vector<Ref> args) {
   return wrap(b, b.call(fn, std::move(args)), describe(fn).result_type(dtype));
 }
 
-Ref load_element(ir::Builder& b, int tensor, DType stored, const Expr& position) {
-  if (!is_packed(stored)) return b.load(tensor, {stored}, position);
-  const int bits = 8 * byte_width(stored);
-  const Ref word = b.load(tensor, {is_signed_int(stored) ? DType::i32 : DType::u32}, position / (32 / bits));
+Ref unpack_element(ir::Builder& b, Ref word, DType dtype, const Expr& position) {
+  const int bits = 8 * byte_width(dtype);
+  if (is_signed_int(dtype)) word = b.convert(word, DType::i32);
   const Ref field = bit_field(b, word, position % (32 / bits) * bits, bits);
-  return is_half(stored) ? from_half_bits(b, field, stored) : field;
+  return is_half(dtype) ? from_half_bits(b, field, dtype) : field;
 }
 
 Ref packed_bits(ir::Builder& b, Ref value, DType dtype) {

@@ -17,8 +17,8 @@ ir::Ref cast_element(ir::Builder& b, ir::Ref value, DType to);
 // A graph's scalar function on elements of `dtype`.
 ir::Ref apply_function(ir::Builder& b, Fn fn, DType dtype, std::vector<ir::Ref> args);
 
-// Element `position` of a tensor that is stored as `stored`.
-ir::Ref load_element(ir::Builder& b, int tensor, DType stored, const Expr& position);
+// Element `position` of a tensor of a packed type, from the word that holds it.
+ir::Ref unpack_element(ir::Builder& b, ir::Ref word, DType dtype, const Expr& position);
 // The bits of an element of a packed type, in the low part of a u32.
 ir::Ref packed_bits(ir::Builder& b, ir::Ref value, DType dtype);
 

@@ -36,13 +36,9 @@ bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, i
   const std::optional<Storage>& own = storage[id];
   const Shape& shape = own ? own->shape : graph[id].shape;
   if (!shape[axis].is_multiple_of(4)) return false;
-  Index index;
-  for (int d = 0; d < std::ssize(shape); ++d) {
-    index.push_back(Expr::index(d + 1, d == axis ? shape[d] / 4 : shape[d]));
-  }
-  index[axis] = index[axis] * 4 + ir::lane();
+  Index index = quad_along(shape, axis);
   const std::optional<Storage>& base = storage[resolve(graph, storage, id, index)];
-  return base && quad_of(flatten(index, base->shape));
+  return base && base->squared_axes == 0 && quad_of(flatten(index, base->shape));
 }
 
 Ref Fused::lane_by_lane(const Index& index, const std::function<Ref(const Index&)>& scalar) {
@@ -74,17 +70,8 @@ Ref Fused::result(const Index& index) {
 }
 
 Ref Fused::read(NodeId id, const Storage& where, const Index& index) {
-  const Expr position = flatten(index, where.shape);
-  const auto scalar = [&](const Index& at) { return load_element(b, id, where.dtype, at[0]); };
-  Ref value;
-  if (!position.depends_on(ir::kLane)) {
-    value = scalar({position});
-  } else if (const auto quad = quad_of(position); quad && byte_width(where.dtype) == 4) {
-    value = b.load(id, {where.dtype, 4}, *quad);
-  } else {
-    value = lane_by_lane({position}, scalar);
-  }
-  return b.convert(value, register_type(graph[id].dtype));
+  const Node& node = graph[id];
+  return b.convert(load_stored(b, id, where, place_of(where, node.shape, index)), register_type(node.dtype));
 }
 
 bool Fused::takes_vectors(const Node& node, const Index& index) const {
@@ -193,14 +180,7 @@ void Fused::store(const Index& index, Ref value) {
   for (const NodeId view : group.views) target = view_target(graph, graph[view], target);
   // Fusion follows only elementwise ops and these views, so the element asked for is this one.
   compute_anchor = [value](const Index&) { return value; };
-  write(flatten(target, graph[group.root].shape), compute(group.root, target));
-}
-
-void Fused::write(const Expr& position, Ref value) {
-  value = b.convert(value, group.stored);
-  if (!position.depends_on(ir::kLane)) return b.store(position, value);
-  if (const auto quad = quad_of(position)) return b.store(*quad, b.stretch(value, 4));
-  for (int lane = 0; lane < 4; ++lane) b.store(position.with_index(ir::kLane, lane), b.extract(value, lane));
+  store_result(b, destination, target, compute(group.root, target));
 }
 
 }  // namespace weft

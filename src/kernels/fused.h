@@ -7,26 +7,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kernels/builder.h"
-#include "kernels/index.h"
+#include "kernels/storage.h"
 
 namespace weft {
-
-// How a node's value lies in memory: row-major over `shape`, whose last axis may be longer than the node's.
-struct Storage {
-  DType dtype;
-  Shape shape;
-};
-
-// For each node, its storage, or none if kernels compute it where they need it.
-using StorageMap = std::vector<std::optional<Storage>>;
 
 // The work of one kernel.
 struct Group {
   NodeId root = -1;           // the node that it writes
   NodeId anchor = -1;         // the node that needs a template of its own, if any
   std::vector<NodeId> views;  // the reshapes and transposes on the way from the anchor to the root
-  DType stored = DType::f32;  // the type that the root is written as
   bool is_copy = false;       // the root may be in memory already
 };
 
@@ -35,8 +24,8 @@ bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, i
 
 class Fused {
  public:
-  Fused(const Graph& graph, const StorageMap& storage, const Group& group)
-      : graph(graph), storage(storage), group(group) {}
+  Fused(const Graph& graph, const StorageMap& storage, const Group& group, Storage destination)
+      : graph(graph), storage(storage), group(group), destination(std::move(destination)) {}
 
   const Node& anchor() const { return graph[group.anchor]; }
 
@@ -46,8 +35,6 @@ class Fused {
   ir::Ref result(const Index& index);
   // Finishes and writes an element of the anchor.
   void store(const Index& index, ir::Ref value);
-  // Writes the root's element at a flat position.
-  void write(const Expr& position, ir::Ref value);
 
   // Calls `scalar` for each lane of the index, and joins the results.
   ir::Ref lane_by_lane(const Index& index, const std::function<ir::Ref(const Index&)>& scalar);
@@ -55,6 +42,7 @@ class Fused {
   const Graph& graph;
   const StorageMap& storage;
   const Group& group;
+  const Storage destination;  // how the root is written
   ir::Builder b;
   std::function<ir::Ref(const Index&)> compute_anchor;
 

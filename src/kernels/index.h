@@ -21,6 +21,8 @@ Index view_target(const Graph& graph, const Node& view, const Index& index);
 
 bool has_lane(const Index& index);
 Index at_lane(const Index& index, int lane);
+// Any element of the shape, with the lanes as four neighbours along `axis`.
+Index quad_along(const Shape& shape, int axis);
 // q, if `position` is 4 * q + lane.
 std::optional<Expr> quad_of(const Expr& position);
 

@@ -24,6 +24,10 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
       return arg(0) == index && kernel.bindings.at(instruction.immediate).scalar == type.scalar;
     case Kind::store:
       return arg(0) == index && kernel.bindings.at(instruction.immediate).scalar == arg(1).scalar;
+    case Kind::load_texel: return all_args(index);
+    case Kind::store_texel:
+      return arg(0) == index && arg(1) == index &&
+             kernel.bindings.at(instruction.immediate).scalar == arg(2).scalar;
     case Kind::store_shared: return arg(0) == index && kernel.shared.at(instruction.immediate).type == arg(1);
     case Kind::assign: return kernel[instruction.args.at(0)].kind == Kind::variable && arg(0) == arg(1);
     case Kind::loop: return arg(0) == index;

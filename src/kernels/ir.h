@@ -6,6 +6,7 @@
 
 #include "base/expr.h"
 #include "graph/scalar.h"
+#include "kernels/format.h"
 
 namespace weft::ir {
 
@@ -33,7 +34,9 @@ enum class Intrinsic : std::uint8_t {
   in_range,        // 0 <= a < b
   shift_left,
   shift_right,  // keeps the sign of an i32
-  bitcast,
+  bitcast,      // of a u32 to an f32
+  join_words,   // (low, high)
+  high_word,
   saturate,  // an i64 to the nearest i32
   from_f16_bits,
   to_f16_bits,
@@ -46,21 +49,24 @@ enum class Kind : std::uint8_t {
   constant,   // its bits; they do not, since they would refuse NaN or a division by zero
   thread_id,  // within the workgroup
   group_id,   // 1 if the grid has two axes
+  fragment,   // the axis of a fragment shader's place in its texture
   uniform,    // its position
   call,       // the Fn
   intrinsic,  // the Intrinsic
   convert,
-  select,   // (condition, if true, if false)
-  compose,  // a vector of one scalar or of four
-  extract,  // the lane
-  load,     // the binding; (address), in units of the value's width
+  select,      // (condition, if true, if false)
+  compose,     // a vector of one scalar or of four
+  extract,     // the lane
+  load,        // the binding; (address), in units of the value's width
+  load_texel,  // the binding; (x, y)
   load_shared,
   variable,  // (first value)
   read,      // (variable)
 
   // Statements.
-  assign,  // (variable, value)
-  store,   // the binding; (address, value)
+  assign,       // (variable, value)
+  store,        // the binding; (address, value)
+  store_texel,  // the binding; (x, y, value)
   store_shared,
   barrier,
   loop,    // (count); it is also the value of its counter
@@ -80,6 +86,7 @@ struct Instruction {
 struct Binding {
   int tensor;  // a node of the graph, or kResult
   DType scalar;
+  Format format = Format::none;
   bool has_vector_access = false;
   bool has_scalar_access = false;
 };

@@ -175,6 +175,25 @@ RowSize row_size(const Graph& graph, const Node& node) {
   return size;
 }
 
+Ref reduce_element(Fused& k, const Index& index) {
+  ir::Builder& b = k.b;
+  const Node& node = k.anchor();
+  Shape counts = permuted(k.graph[node.operands[0]].shape, node.axes);
+  const Dim innermost = counts.back();
+  counts.pop_back();
+  const Ref identity = constant_element(b, identity_of(node.fn, node.dtype));
+  const Ref total = b.variable(b.stretch(identity, has_lane(index) ? 4 : 1));
+  b.nested_loops(counts, [&](const Index& outer) {
+    b.loop_in_fours(innermost, [&](const Expr& step) {
+      Index at = index;
+      for (std::size_t i = 0; i < node.axes.size(); ++i)
+        at[node.axes[i]] = i < outer.size() ? outer[i] : step;
+      b.assign(total, apply_function(b, node.fn, node.dtype, {b.read(total), k.load(node.operands[0], at)}));
+    });
+  });
+  return b.read(total);
+}
+
 void row_template(Fused& k, const RowSchedule& schedule, const FoldGrid& fold) {
   const Node& node = k.anchor();
   Team team(k, schedule, fold);

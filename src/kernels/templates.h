@@ -8,8 +8,11 @@ namespace weft {
 // Says whether a grid of this many workgroups needs two axes.
 using FoldGrid = std::function<bool(const Expr& groups)>;
 
-// Each thread computes its own four elements of the root. The anchor, if any, is a window.
+// Each thread computes its own four elements of the root. The anchor, if any, gives them by its `_element`
+// function: the form of its template in which threads share nothing.
 void map_template(Fused& k, const FoldGrid& fold);
+// The same as a fragment shader, which computes one texel.
+void fragment_template(Fused& k);
 
 // Pooling, and convolution with one input channel a group.
 bool is_window(const Graph& graph, const Node& node);
@@ -37,7 +40,11 @@ struct ContractSchedule {
   int threads() const { return threads_across * threads_down * slices; }
 };
 
-ContractSize contract_size(const Fused& k);
+inline bool is_contraction(const Graph& graph, const Node& node) {
+  return (node.op == Op::matmul || node.op == Op::conv) && !is_window(graph, node);
+}
+ContractSize contract_size(const Graph& graph, const StorageMap& storage, const Node& node);
+ir::Ref contract_element(Fused& k, const Index& index);
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
 
 // Reductions, softmax and the norms, as `rows` rows of `length` steps. Either may count in vectors.
@@ -55,6 +62,7 @@ struct RowSchedule {
 };
 
 RowSize row_size(const Graph& graph, const Node& node);
+ir::Ref reduce_element(Fused& k, const Index& index);
 void row_template(Fused& k, const RowSchedule& schedule, const FoldGrid& fold);
 
 }  // namespace weft

@@ -4,8 +4,9 @@
 #include <set>
 
 #include "base/math.h"
+#include "graph/ops.h"
 #include "kernels/elements.h"
-#include "passes/rewrite.h"
+#include "lower/prepare.h"
 
 namespace weft {
 namespace {
@@ -15,24 +16,7 @@ constexpr int kMaxInlinedOps = 48;
 
 bool is_anchor(Op op) { return op >= Op::reduce; }
 // Whether the op reads each element of its operands many times.
-bool rereads(Op op) { return op == Op::matmul || op == Op::conv || op == Op::pool || op == Op::broadcast; }
-
-// A concat of more pieces than a kernel can bind becomes a concat of concats.
-Graph split_long_concats(const Graph& graph, std::ptrdiff_t limit) {
-  return rewrite(graph, [&](Value x, const Rewriter&) {
-    std::vector<Value> pieces = operands_of(x);
-    if (x.op() != Op::concat || std::ssize(pieces) <= limit) return x;
-    while (std::ssize(pieces) > limit) {
-      std::vector<Value> joined;
-      for (auto first = pieces.begin(); first != pieces.end();) {
-        const auto last = first + std::min(limit, pieces.end() - first);
-        joined.push_back(concat({std::exchange(first, last), last}, x.node().axes[0]));
-      }
-      pieces = std::move(joined);
-    }
-    return concat(pieces, x.node().axes[0]);
-  });
-}
+bool rereads(Op op) { return op == Op::matmul || op == Op::conv || op == Op::pool; }
 
 // Constants are worked out on the host, except those that would take far more room than what they come from.
 std::vector<bool> find_weights(const Graph& graph) {
@@ -50,15 +34,21 @@ std::vector<bool> find_weights(const Graph& graph) {
     const auto usable = [&](NodeId operand) { return foldable[operand] && modest(operand); };
     const bool computable = std::ranges::all_of(node.operands, usable);
     weights[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
-    foldable[id] = computable && (modest(id) || node.op == Op::broadcast);
+    // What views a re-tiled weight is left for kernels, or the weight would be folded back.
+    foldable[id] = computable && node.op != Op::retile && (modest(id) || node.op == Op::broadcast);
   }
   return weights;
 }
 
 class Fuser {
  public:
-  Fuser(Fusion& fusion, int max_reads)
-      : fusion_(fusion), graph_(fusion.graph), max_reads_(max_reads), nodes_(graph_.size()) {}
+  Fuser(Fusion& fusion, const Target& target, const Boundary& boundary)
+      : fusion_(fusion),
+        graph_(fusion.graph),
+        target_(target),
+        boundary_(boundary),
+        max_reads_(target.bindings - 1),
+        nodes_(graph_.size()) {}
 
   void run() {
     find_users();
@@ -79,10 +69,12 @@ class Fuser {
   struct Demand {
     int paths = 0;
     std::uint64_t path = 0;
+    bool broadcast = false;  // somewhere on the way
 
     void add(const Demand& other) {
       paths = paths == 0 || (other.paths == 1 && other.path == path) ? std::max(paths, other.paths) : 2;
       path = other.path;
+      broadcast = broadcast || other.broadcast;
     }
   };
 
@@ -103,7 +95,19 @@ class Fuser {
     return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input &&
            splat_of(graph_, id) == nullptr;
   }
-  void store(NodeId id) { fusion_.storage[id] = Storage{unpacked_type(graph_[id].dtype), graph_[id].shape}; }
+
+  void store(NodeId id) {
+    const Node& node = graph_[id];
+    const State& state = nodes_[id];
+    const bool is_free = target_.draws && state.output < 0 && !ir::is_wide(node.dtype);
+    if (is_free && is_contraction(graph_, node) && state.users.size() == 1 &&
+        graph_[state.users[0]].op == Op::retile) {
+      fusion_.storage[id] = in_squares(node, node.op == Op::conv ? node.rank() - 1 : 1);
+    } else {
+      fusion_.storage[id] =
+          Storage{unpacked_type(node.dtype), is_free ? with_rows_in_texels(node.shape) : node.shape};
+    }
+  }
 
   void find_users() {
     for (const NodeId id : graph_.outputs) nodes_[id].live = nodes_[id].is_output = true;
@@ -111,11 +115,12 @@ class Fuser {
       const Node& node = graph_[id];
       if (!nodes_[id].live) continue;
       if (node.dtype == DType::f64) {
-        unsupported("{} works in f64, which WebGPU lacks. Run the model on the cpu device",
+        unsupported("{} works in f64, which GPUs lack. Run the model on the cpu device",
                     node.origin ? *node.origin : "an input");
       }
       if (node.op == Op::input || fusion_.is_weight[id]) {
-        fusion_.storage[id] = Storage{node.dtype, node.shape};
+        const bool padded = target_.draws && node.op != Op::input && byte_width(node.dtype) == 4;
+        fusion_.storage[id] = Storage{node.dtype, padded ? with_rows_in_texels(node.shape) : node.shape};
       }
       if (!is_computed(id)) continue;
       for (const NodeId operand : node.operands) {
@@ -129,21 +134,34 @@ class Fuser {
       if (!is_computed(id) || (node.op != Op::matmul && node.op != Op::conv) || node.groups != 1) continue;
       std::optional<Storage>& filter = fusion_.storage[node.operands[1]];
       if (filter && fusion_.is_weight[node.operands[1]]) {
-        filter->shape.back() = ceil_div(filter->shape.back(), 4) * 4;
+        filter->shape = with_whole_quads(filter->shape, filter->shape.size() - 1);
       }
     }
+  }
+
+  // A compute shader cannot read a texture that it was given to write, or write part of a texel.
+  bool can_write(NodeId id, std::size_t position) const {
+    const Format format =
+        position < boundary_.outputs.size() ? boundary_.outputs[position].format : Format::none;
+    if (target_.draws || format == Format::none) return true;
+    const Node& node = graph_[id];
+    return nodes_[id].users.empty() && std::ranges::count(graph_.outputs, id) == 1 &&
+           (channels(format) == 1 || (node.op == Op::matmul && node.shape.back().is_multiple_of(4)));
   }
 
   // An output is written by its own kernel where it can be, and otherwise by a copy.
   void claim_outputs() {
     for (int position = 0; position < std::ssize(graph_.outputs); ++position) {
       const NodeId id = graph_.outputs[position];
-      if (is_computed(id) && !is_packed(graph_[id].dtype) && nodes_[id].output < 0) {
+      if (is_computed(id) && !is_packed(graph_[id].dtype) && nodes_[id].output < 0 &&
+          can_write(id, position)) {
         nodes_[id].output = position;
         store(id);
       } else {
-        copies_.push_back({{.root = id, .stored = graph_[id].dtype, .is_copy = true}, position});
-        nodes_[id].demand.add({1, Hasher().add(-1 - position).value()});
+        copies_.push_back({{.root = id, .is_copy = true}, position});
+        // A texel of narrow elements would have up to sixteen copies of the code that computes one.
+        const int paths = target_.draws && is_packed(graph_[id].dtype) ? 2 : 1;
+        nodes_[id].demand.add({paths, Hasher().add(-1 - position).value()});
       }
     }
   }
@@ -204,13 +222,17 @@ class Fuser {
       if (!is_computed(id)) continue;
       const Node& node = graph_[id];
       Demand demand = nodes_[id].demand;
-      if (demand.paths > 1 && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0) store(id);
+      // One more load for each element of a sum costs less than a kernel for its smaller terms.
+      const bool repeated =
+          demand.paths > 1 || (demand.broadcast && (node.op != Op::map || node.fn != Fn::add));
+      if (repeated && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0) store(id);
       if (is_stored(id)) demand = {1, Hasher().add(id).value()};
       if (rereads(node.op)) demand.paths = 2;
       for (std::size_t i = 0; i < node.operands.size(); ++i) {
         const std::uint64_t path =
             is_elementwise(node.op) ? demand.path : Hasher().add(demand.path).add(id).add(i).value();
-        nodes_[node.operands[i]].demand.add({demand.paths, path});
+        nodes_[node.operands[i]].demand.add(
+            {demand.paths, path, demand.broadcast || node.op == Op::broadcast});
       }
     }
   }
@@ -239,7 +261,7 @@ class Fuser {
   void fit_limits(NodeId id) {
     const Node& node = graph_[id];
     // A convolution reads each pixel many times, so it pays to bring the channels together first.
-    if (node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
+    if (!target_.draws && node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
         graph_[node.operands[0]].shape.back().is_multiple_of(4) && is_computed(node.operands[0]) &&
         !loads_as_vector(graph_, fusion_.storage, node.operands[0], node.rank() - 1)) {
       store(node.operands[0]);
@@ -263,18 +285,17 @@ class Fuser {
 
   void list_steps() {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      const std::optional<Storage>& storage = fusion_.storage[id];
-      if (!storage || !is_computed(id)) continue;
+      if (!is_stored(id) || !is_computed(id)) continue;
       const State& state = nodes_[id];
-      fusion_.steps.push_back(
-          {{.root = id, .anchor = state.anchor, .views = state.views, .stored = storage->dtype},
-           state.output});
+      fusion_.steps.push_back({{.root = id, .anchor = state.anchor, .views = state.views}, state.output});
     }
     fusion_.steps.insert(fusion_.steps.end(), copies_.begin(), copies_.end());
   }
 
   Fusion& fusion_;
   const Graph& graph_;
+  const Target& target_;
+  const Boundary& boundary_;
   int max_reads_;
   std::vector<State> nodes_;
   std::unordered_map<NodeId, std::vector<NodeId>> members_;  // by anchor, those seen so far
@@ -283,12 +304,11 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const Graph& graph, const Target& target) {
-  const int max_reads = target.storage_buffers - 1;
-  Fusion fusion{.graph = split_long_concats(graph, max_reads)};
+Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) {
+  Fusion fusion{.graph = prepare_for(graph, target)};
   fusion.storage.resize(fusion.graph.size());
   fusion.is_weight = find_weights(fusion.graph);
-  Fuser(fusion, max_reads).run();
+  Fuser(fusion, target, boundary).run();
   return fusion;
 }
 

@@ -20,6 +20,7 @@ struct Fusion {
   std::vector<Step> steps;      // in the order to run them
 };
 
-Fusion fuse(const Graph& graph, const Target& target);
+// Of the boundary, only the formats of the outputs matter.
+Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary = {});
 
 }  // namespace weft

@@ -17,10 +17,13 @@ class Guards {
 
   bool at_most(const Dim& size, std::int64_t limit) {
     const bool answer = size.evaluate(symbols_) <= limit;
-    const Condition condition{Condition::Kind::nonnegative, answer ? limit - size : size - limit - 1};
-    if (!size.is_constant() && !contains(conditions_, condition)) conditions_.push_back(condition);
+    add({Condition::Kind::nonnegative, answer ? limit - size : size - limit - 1});
     return answer;
   }
+
+  // With no condition: what follows from it must be required, or be right for any size.
+  std::int64_t peek(const Dim& size) const { return size.evaluate(symbols_); }
+  void require_equal(const Dim& a, const Dim& b) { add({Condition::Kind::zero, a - b}); }
 
   // A fixed size itself. For an open one, the next power of four, so that few plans cover every size.
   std::int64_t ceiling(const Dim& size) {
@@ -36,6 +39,10 @@ class Guards {
   const std::vector<Condition>& conditions() const { return conditions_; }
 
  private:
+  void add(const Condition& condition) {
+    if (!condition.value.is_constant() && !contains(conditions_, condition)) conditions_.push_back(condition);
+  }
+
   Ints symbols_;
   std::vector<Condition> conditions_;
 };

@@ -1,6 +1,7 @@
 #include "lower/memory.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "base/math.h"
@@ -60,6 +61,37 @@ MemoryPlan plan_memory(std::vector<Lifetime> tensors) {
       }
     }
   }
+  return plan;
+}
+
+// Widths are rounded up to a power of two, so that tensors of many shapes share a few textures.
+MemoryPlan plan_textures(const std::vector<Lifetime>& tensors) {
+  MemoryPlan plan;
+  std::vector<int> busy_until;
+  for (const Lifetime& tensor : tensors) {
+    TextureSize needed = tensor.texture;
+    needed.width = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(needed.width)));
+    // The one that grows least, and then the smallest.
+    const auto cost = [&](std::size_t i) {
+      return std::pair(std::max<std::int64_t>(needed.height - plan.textures[i].height, 0),
+                       plan.textures[i].height);
+    };
+    std::size_t best = plan.textures.size();
+    for (std::size_t i = 0; i < plan.textures.size(); ++i) {
+      const bool usable = busy_until[i] < tensor.first && plan.textures[i].format == needed.format &&
+                          plan.textures[i].width == needed.width;
+      if (usable && (best == plan.textures.size() || cost(i) < cost(best))) best = i;
+    }
+    if (best == plan.textures.size()) {
+      plan.textures.push_back(needed);
+      busy_until.emplace_back();
+    }
+    plan.textures[best].height = std::max(plan.textures[best].height, needed.height);
+    busy_until[best] = tensor.last;
+    plan.places.push_back({static_cast<int>(best), 0});
+  }
+  for (const TextureSize& texture : plan.textures)
+    plan.arena_bytes.push_back(texture.width * texture.height * 16);
   return plan;
 }
 

@@ -1,8 +1,11 @@
-// Lays out the tensors between kernels in a few buffers, reusing the room of those that are done with.
+// Lays out the tensors between kernels in a few buffers or textures, reusing the room of those that are done
+// with.
 #pragma once
 
 #include <cstdint>
 #include <vector>
+
+#include "kernels/format.h"
 
 namespace weft {
 
@@ -15,6 +18,7 @@ struct Lifetime {
   int last = 0;   // the last step that reads it
   // WebGPU lets no dispatch both read and write one buffer, so these must lie in other arenas.
   std::vector<int> apart_from;
+  TextureSize texture;
 };
 
 struct MemoryPlan {
@@ -24,9 +28,13 @@ struct MemoryPlan {
   };
   std::vector<Place> places;  // one for each lifetime
   std::vector<std::int64_t> arena_bytes;
+  std::vector<TextureSize> textures;  // the arenas, if they are textures
 };
 
 // `apart_from` need be given on one side only. No arena is larger than the largest tensor.
 MemoryPlan plan_memory(std::vector<Lifetime> tensors);
+// A draw may not sample its target, so a texture holds one tensor at a time, in its first rows and columns.
+// The tensors come in the order that they are written.
+MemoryPlan plan_textures(const std::vector<Lifetime>& tensors);
 
 }  // namespace weft

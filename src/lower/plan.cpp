@@ -1,46 +1,100 @@
 #include "lower/plan.h"
 
-#include "emit/wgsl.h"
+#include "emit/shaders.h"
 #include "kernels/taps.h"
 #include "lower/schedule.h"
+#include "lower/textures.h"
 
 namespace weft {
 namespace {
 
-// Runs the group's template, and says which one that was.
-std::string build(Fused& k, const Target& target, Guards& guards) {
-  const FoldGrid fold = [&](const Expr& groups) { return !guards.at_most(groups, target.groups_per_axis); };
-  if (k.group.anchor < 0 || is_window(k.graph, k.anchor())) {
-    map_template(k, fold);
-    if (k.group.anchor < 0) return "map";
-    return str("{} {}", k.anchor().op == Op::conv ? "depthwise" : "pool", window_shape(k.anchor()));
-  }
+std::string describe_anchor(const Fused& k) {
+  if (k.group.anchor < 0) return "map";
   const Node& node = k.anchor();
-  if (node.op == Op::matmul || node.op == Op::conv) {
-    const ContractSize size = contract_size(k);
-    const ContractSchedule s = choose_schedule(size, target, guards);
-    contract_template(k, s, fold);
-    return str("{} batch={} m={} n={} k={} taps={} tile={}x{} threads={}x{}x{}", node.op, size.batch,
-               size.rows, size.columns, size.depth, size.taps, s.rows, s.quads * 4, s.threads_down,
-               s.threads_across, s.slices);
+  if (is_window(k.graph, node))
+    return str("{} {}", node.op == Op::conv ? "depthwise" : "pool", window_shape(node));
+  if (node.op == Op::retile) return "retile";
+  if (!is_contraction(k.graph, node)) return str("{} axes={}", node.op, node.axes);
+  const ContractSize size = contract_size(k.graph, k.storage, node);
+  return str("{} batch={} m={} n={} k={} taps={}", node.op, size.batch, size.rows, size.columns, size.depth,
+             size.taps);
+}
+
+// Runs the group's template, and says what its schedule was.
+std::string build(Fused& k, const Target& target, Guards& guards) {
+  if (target.draws) {
+    fragment_template(k);
+    return k.destination.squared_axes > 0 ? " tile=2x2" : "";
   }
-  const RowSchedule s = choose_schedule(row_size(k.graph, node), target, guards);
+  const FoldGrid fold = [&](const Expr& groups) { return !guards.at_most(groups, target.groups_per_axis); };
+  if (k.group.anchor < 0 || is_window(k.graph, k.anchor()) || k.anchor().op == Op::retile) {
+    map_template(k, fold);
+    return "";
+  }
+  if (is_contraction(k.graph, k.anchor())) {
+    const ContractSchedule s = choose_schedule(contract_size(k.graph, k.storage, k.anchor()), target, guards);
+    contract_template(k, s, fold);
+    return str(" tile={}x{} threads={}x{}x{}", s.rows, s.quads * 4, s.threads_down, s.threads_across,
+               s.slices);
+  }
+  const RowSchedule s = choose_schedule(row_size(k.graph, k.anchor()), target, guards);
   row_template(k, s, fold);
-  return str("{} axes={} threads={}x{}", node.op, node.axes, s.rows_per_group, s.threads_per_row);
+  return str(" threads={}x{}", s.rows_per_group, s.threads_per_row);
+}
+
+void place_tensors(Plan& plan, const Target& target, const Boundary& boundary, std::size_t first_width,
+                   Guards& guards) {
+  const Fusion& fusion = *plan.fusion;
+  const auto at_boundary = [&](Storage& storage, const std::vector<Placement>& list, std::size_t position) {
+    if (position < list.size() && list[position].format != Format::none) {
+      const std::size_t id =
+          first_width + position + (&list == &boundary.outputs ? boundary.inputs.size() : 0);
+      const Dim width = Expr::symbol(static_cast<int>(id), str("width{}", id - first_width));
+      storage.texture = given_texture(storage, list[position].format, width, guards);
+    } else if (target.draws) {
+      storage.texture = choose_texture(storage, true, target, guards);
+    }
+  };
+  for (NodeId id = 0; id < fusion.graph.size(); ++id) {
+    std::optional<Storage>& storage = plan.storage[id];
+    if (storage && fusion.graph[id].op == Op::input) {
+      at_boundary(*storage, boundary.inputs, fusion.graph[id].axes[0]);
+    } else if (storage && target.draws) {
+      storage->texture = choose_texture(*storage, false, target, guards);
+    }
+  }
+  for (const auto& [group, output] : fusion.steps) {
+    const Node& root = fusion.graph[group.root];
+    Storage result{root.dtype, root.shape};
+    if (output >= 0) {
+      at_boundary(result, boundary.outputs, output);
+      if (!group.is_copy) plan.storage[group.root] = result;
+    }
+    plan.dispatches.push_back({.result = output >= 0 ? result : plan.storage[group.root].value_or(result)});
+  }
 }
 
 }  // namespace
 
-Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols) {
-  Plan plan{.fusion = std::move(fusion)};
-  Guards guards(symbols);
-  for (const Fusion::Step& step : plan.fusion->steps) {
-    Plan::Dispatch& dispatch = plan.dispatches.emplace_back();
-    if (product(plan.fusion->graph[step.group.root].shape) == 0) continue;
-    Fused k(plan.fusion->graph, plan.fusion->storage, step.group);
-    dispatch.description = build(k, target, guards);
+Ints with_widths(Ints symbols, const Boundary& boundary) {
+  for (const auto* list : {&boundary.inputs, &boundary.outputs}) {
+    for (const Placement& placement : *list) symbols.push_back(placement.width);
+  }
+  return symbols;
+}
+
+Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols,
+               const Boundary& boundary) {
+  Plan plan{.fusion = fusion, .storage = fusion->storage};
+  Guards guards(with_widths(symbols, boundary));
+  place_tensors(plan, target, boundary, symbols.size(), guards);
+  for (std::size_t i = 0; i < fusion->steps.size(); ++i) {
+    Plan::Dispatch& dispatch = plan.dispatches[i];
+    if (product(dispatch.result.shape) == 0) continue;
+    Fused k(fusion->graph, plan.storage, fusion->steps[i].group, dispatch.result);
+    dispatch.description = describe_anchor(k) + build(k, target, guards);
     const ir::Kernel kernel = k.b.finish();
-    dispatch.shader = print_wgsl(kernel);
+    dispatch.shader = target.draws ? print_glsl(kernel) : print_wgsl(kernel);
     for (const ir::Binding& binding : kernel.bindings) dispatch.tensors.push_back(binding.tensor);
     dispatch.uniforms = kernel.uniforms;
     dispatch.groups = kernel.groups;

@@ -15,16 +15,22 @@ struct Plan {
     std::string shader;
     std::string description;
     std::vector<NodeId> tensors;  // by binding; ir::kResult is what it writes
+    Storage result;
     std::vector<Expr> uniforms;
     Expr groups;
   };
 
   std::shared_ptr<const Fusion> fusion;
+  StorageMap storage;  // the fusion's, with the textures
   std::vector<Dispatch> dispatches;
   std::vector<Condition> guards;  // the sizes that it serves
 };
 
+// A plan's symbols are a call's open dims, and then the width of each of the boundary's textures.
+Ints with_widths(Ints symbols, const Boundary& boundary);
+
 // `symbols` are one call's sizes. They steer the schedules, and the guards say how far those choices hold.
-Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols);
+Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols,
+               const Boundary& boundary);
 
 }  // namespace weft

@@ -26,17 +26,6 @@ constexpr Tile kTiles[] = {{8, 2, 16, 0.7}, {4, 2, 8, 0.7}, {4, 1, 2, 0.09}, {2,
 
 }  // namespace
 
-Target target_for(std::string_view vendor, int storage_buffers, std::int64_t binding_bytes) {
-  Target target;
-  // Addresses are i32s, and a kernel gains little from more bindings than this.
-  target.storage_buffers = std::min(storage_buffers, 16);
-  target.binding_bytes = std::min<std::int64_t>(binding_bytes, (std::int64_t{1} << 31) - 256);
-  if (vendor == "amd" || vendor == "apple") target.resident_threads = 24576;
-  if (vendor == "nvidia") target.resident_threads = 98304;
-  target.has_many_registers = vendor == "nvidia" || vendor == "amd";
-  return target;
-}
-
 ContractSchedule choose_schedule(const ContractSize& size, const Target& target, Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
   constexpr int kMaxSlices = 32;

@@ -1,4 +1,4 @@
-// What lowering needs to know of a GPU.
+// What lowering needs to know of a GPU, and of where a call's tensors are.
 #pragma once
 
 #include <cstdint>
@@ -8,21 +8,41 @@
 
 namespace weft {
 
+// The benchmark sets the last two, to measure what re-tiling gains.
+enum class Retiling : std::uint8_t { where_it_pays, never, always };
+
 // The defaults are the limits that every WebGPU device has.
 struct Target {
-  int storage_buffers = 8;  // for one kernel
+  // WebGL2: every tensor is a texture, and every kernel a fragment shader, which computes one texel.
+  bool draws = false;
+  int bindings = 8;  // for one kernel, with its result
   std::int64_t binding_bytes = 128 << 20;
+  std::int64_t texture_size = 8192;
   std::int64_t groups_per_axis = 65535;
   // WebGPU does not tell these two, so they are guesses by vendor.
   std::int64_t resident_threads = 8192;  // how many it takes to keep the GPU busy
   bool has_many_registers = false;
 
+  Retiling retiling = Retiling::where_it_pays;
   // Set by tests and by the tuner, in place of the usual choice.
   std::optional<ContractSchedule> contract_schedule;
   std::optional<RowSchedule> row_schedule;
 };
 
 // `vendor` is the adapter's, in lower case, as browsers give it.
-Target target_for(std::string_view vendor, int storage_buffers, std::int64_t binding_bytes);
+Target webgpu_target(std::string_view vendor, int storage_buffers, std::int64_t binding_bytes);
+Target webgl2_target(std::int64_t texture_size);
+
+// The texture that a caller has a tensor in, or wants it in.
+struct Placement {
+  Format format = Format::none;  // none leaves it to the target
+  std::int64_t width = 0;
+};
+
+// By position. A list may be short.
+struct Boundary {
+  std::vector<Placement> inputs;
+  std::vector<Placement> outputs;
+};
 
 }  // namespace weft

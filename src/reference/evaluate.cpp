@@ -52,7 +52,7 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const Ints& symbols) {
   const Ints shape = sizes_of(node.shape, symbols);
   if (node.op == Op::literal) return node.value;
-  if (node.op == Op::reshape) return operands[0].reshaped(shape);
+  if (node.op == Op::reshape || node.op == Op::retile) return operands[0].reshaped(shape);
   Tensor out(node.dtype, shape);
   if (out.size() == 0) return out;
   switch (node.op) {

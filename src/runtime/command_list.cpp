@@ -10,19 +10,20 @@ std::int64_t buffer_bytes(std::int64_t bytes) {
 
 std::vector<std::uint32_t> CommandList::encode() const {
   std::vector<std::uint32_t> words;
-  const auto count = [](const auto& list) { return static_cast<std::uint32_t>(list.size()); };
-  for (const auto* list : {&arena_bytes, &uniforms}) {
-    words.push_back(count(*list));
-    words.insert(words.end(), list->begin(), list->end());
-  }
-  words.push_back(count(dispatches));
-  for (const Dispatch& dispatch : dispatches) {
-    words.insert(words.end(),
-                 {dispatch.shader, dispatch.groups_x, dispatch.groups_y, count(dispatch.bindings)});
-    for (const Binding& binding : dispatch.bindings) {
-      words.insert(words.end(),
-                   {static_cast<std::uint32_t>(binding.space), binding.index, binding.offset, binding.bytes});
+  const auto put = [&](auto... values) { (words.push_back(static_cast<std::uint32_t>(values)), ...); };
+  const auto put_bindings = [&](const std::vector<Binding>& bindings) {
+    put(bindings.size());
+    for (const Binding& b : bindings) {
+      put(b.space, b.index, b.offset, b.bytes, b.texture.format, b.texture.width, b.texture.height);
     }
+  };
+  for (const auto* list : {&inputs, &outputs, &arenas}) put_bindings(*list);
+  put(uniforms.size());
+  words.insert(words.end(), uniforms.begin(), uniforms.end());
+  put(dispatches.size());
+  for (const Dispatch& dispatch : dispatches) {
+    put(dispatch.shader, dispatch.groups_x, dispatch.groups_y);
+    put_bindings(dispatch.bindings);
   }
   return words;
 }

@@ -1,4 +1,4 @@
-// The work of one call at fixed sizes, in the form that every WebGPU driver replays. It knows no ops.
+// The work of one call at fixed sizes, in the form that every GPU driver replays. It knows no ops.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/format.h"
 #include "weft/tensor.h"
 
 namespace weft {
@@ -18,22 +19,28 @@ struct CommandList {
   enum class Space : std::uint8_t { input, output, weight, arena, uniforms };
 
   struct Binding {
-    Space space;
-    std::uint32_t index;  // within the space
-    std::uint32_t offset;
-    std::uint32_t bytes;
+    Space space = Space::input;
+    std::uint32_t index = 0;  // within the space
+    std::uint32_t offset = 0;
+    std::uint32_t bytes = 0;
+    TextureSize texture;  // the part of one that the tensor takes, if it is not in a buffer
   };
 
   struct Dispatch {
-    std::uint32_t shader;
-    std::uint32_t groups_x;
-    std::uint32_t groups_y;
+    std::uint32_t shader = 0;
+    // A draw has no groups, and covers its last texture.
+    std::uint32_t groups_x = 0;
+    std::uint32_t groups_y = 0;
     std::vector<Binding> bindings;  // by binding number
   };
 
-  std::vector<std::uint32_t> arena_bytes;
+  // The whole of each. An input that nothing reads has no bytes.
+  std::vector<Binding> inputs;
+  std::vector<Binding> outputs;
+  std::vector<Binding> arenas;
   std::vector<std::uint32_t> uniforms;  // the contents of one uniform buffer
   std::vector<Dispatch> dispatches;
+  std::vector<std::string> descriptions;  // of the dispatches; not encoded
 
   // The fields in order, each list as its length and then its items. web/src/commands.ts reads this.
   std::vector<std::uint32_t> encode() const;

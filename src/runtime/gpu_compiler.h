@@ -16,8 +16,8 @@ class GpuCompiler final : public Resources {
   explicit GpuCompiler(const Target& target) : target_(target) {}
 
   // The reference holds until the next call.
-  const Plan& plan(const Instance& instance);
-  CommandList record(const Instance& instance);
+  const Plan& plan(const Instance& instance, const Boundary& boundary = {});
+  CommandList record(const Instance& instance, const Boundary& boundary = {});
 
   const std::string& shader(std::uint32_t id) const override { return *shaders_.at(id); }
   Tensor weight(std::uint32_t id) const override;
@@ -25,10 +25,9 @@ class GpuCompiler final : public Resources {
   std::optional<std::pair<FileRange, std::int64_t>> weight_in_file(std::uint32_t id) const;
 
  private:
-  class Recorder;
-
   struct CachedPlan {
     std::shared_ptr<const Graph> graph;
+    Boundary boundary;  // its formats; the widths are guarded
     Plan plan;
   };
   struct Weight {

@@ -4,6 +4,9 @@
 // Files stay in JavaScript, which the module reads through `read_source`.
 #include <cstdlib>
 
+#include "emit/dialect.h"
+#include "emit/routines.h"
+#include "import/pixels.h"
 #include "reference/evaluate.h"
 #include "runtime/gpu_compiler.h"
 #include "text/tensor_text.h"
@@ -23,6 +26,7 @@ struct Session {
   std::unique_ptr<Program> program;
   std::unique_ptr<GpuCompiler> compiler;
   std::vector<Argument> arguments;
+  Boundary boundary;
   std::vector<Tensor> tensors;  // results that the caller has yet to copy out
   std::string reply;
 };
@@ -47,6 +51,7 @@ int answer(Session& session, Work work) {
   const auto failed = [&](ErrorCode code, std::string_view message) {
     session.reply = str(R"({{"code":"{}","message":{}}})", code, json_string(message));
     session.arguments.clear();
+    session.boundary = {};
     return 1;
   };
   try {
@@ -69,6 +74,14 @@ std::string address_json(std::span<const std::byte> bytes) {
 std::string hand_over(Session& session, const Tensor& tensor) {
   return str(R"({{"dtype":"{}","shape":{},{}}})", tensor.dtype(), tensor.shape(),
              address_json(session.tensors.emplace_back(tensor).bytes()));
+}
+
+int use_target(Session& session, Target target, Retiling retiling) {
+  return answer(session, [&] {
+    target.retiling = retiling;
+    session.compiler = std::make_unique<GpuCompiler>(target);
+    return "null";
+  });
 }
 
 std::vector<Tensor> take_values(Session& session) {
@@ -99,6 +112,23 @@ WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double si
   });
 }
 
+// In place of a file, one of the models of import/pixels.h. `type` is as in tensor text.
+WEFT_EXPORT(open_image_reader)(Session* session, const char* type, bool channels_first)->int {
+  return answer(*session, [&] {
+    session->file = pixels_to_tensor({parse_tensor_type(type).shape, channels_first});
+    return "null";
+  });
+}
+
+WEFT_EXPORT(open_image_writer)(Session* session, const char* type, bool channels_first, bool premultiplied)
+    ->int {
+  return answer(*session, [&] {
+    const auto [dtype, shape] = parse_tensor_type(type);
+    session->file = tensor_to_pixels({shape, channels_first}, dtype, premultiplied);
+    return "null";
+  });
+}
+
 WEFT_EXPORT(attach_file)(Session* session, int source, const char* name, double size)->int {
   return answer(*session, [&] {
     session->file->external_files[name] = std::make_shared<HostSource>(source, name, size);
@@ -121,10 +151,21 @@ WEFT_EXPORT(import_program)(Session* session)->int {
   });
 }
 
-WEFT_EXPORT(use_gpu)(Session* session, const char* vendor, int storage_buffers, double binding_bytes)->int {
+WEFT_EXPORT(use_webgpu)(Session* session, Retiling retiling, const char* vendor, int storage_buffers,
+                        double binding_bytes)
+    ->int {
+  return use_target(
+      *session, webgpu_target(vendor, storage_buffers, static_cast<std::int64_t>(binding_bytes)), retiling);
+}
+
+WEFT_EXPORT(use_webgl2)(Session* session, Retiling retiling, int texture_size)->int {
+  return use_target(*session, webgl2_target(texture_size), retiling);
+}
+
+// Says where the next call's next input is, or where its next output should go.
+WEFT_EXPORT(place)(Session* session, bool is_output, Format format, int width)->int {
   return answer(*session, [&] {
-    session->compiler = std::make_unique<GpuCompiler>(
-        target_for(vendor, storage_buffers, static_cast<std::int64_t>(binding_bytes)));
+    (is_output ? session->boundary.outputs : session->boundary.inputs).push_back({format, width});
     return "null";
   });
 }
@@ -141,21 +182,29 @@ WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->i
 // Replies with the inputs whose values matter, and if it has had them all, the outputs and the command list.
 WEFT_EXPORT(record)(Session* session)->int {
   return answer(*session, [&] {
+    const Boundary boundary = std::exchange(session->boundary, {});
     const std::optional<Instance> instance = session->program->resolve(std::exchange(session->arguments, {}));
     const std::string pinned = join(session->program->pinned_inputs(), ",");
     if (!instance) return str(R"({{"pinned":[{}]}})", pinned);
-    const std::vector<std::uint32_t> words = session->compiler->record(*instance).encode();
+    const CommandList list = session->compiler->record(*instance, boundary);
+    const std::vector<std::uint32_t> words = list.encode();
     const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
     const auto type_json = [](const TensorType& type) {
       return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
     };
-    return str(R"({{"pinned":[{}],"outputs":[{}],"commands":{}}})", pinned,
-               join(instance->output_types(), ",", type_json), hand_over(*session, commands));
+    return str(R"({{"pinned":[{}],"outputs":[{}],"commands":{},"descriptions":[{}]}})", pinned,
+               join(instance->output_types(), ",", type_json), hand_over(*session, commands),
+               join(list.descriptions, ",", json_string));
   });
 }
 
 WEFT_EXPORT(shader)(Session* session, std::uint32_t id)->int {
   return answer(*session, [&] { return session->compiler->shader(id); });
+}
+
+// Replies with the library's routines that `code` names.
+WEFT_EXPORT(routines)(Session* session, const char* code, bool in_glsl)->int {
+  return answer(*session, [&] { return in_glsl ? to_glsl(routines_for(code)) : routines_for(code); });
 }
 
 // Replies with a range of a source, or of this module's memory.

@@ -17,7 +17,12 @@ const std::vector<Case>& kernel_cases() {
                          s.optimised = true;
                          s.calls = {{5}, {8}};
                          s.tolerance = {.relative = 1e-4, .of_largest = 1e-4, .absolute = 1e-6};
-                         if (seed % 2 == 1) s.target = target_for("nvidia", 4, s.target.binding_bytes);
+                         if (seed % 2 == 1) s.target = webgpu_target("nvidia", 4, s.target.binding_bytes);
+                         if (seed % 3 == 1) s.webgl2.retiling = Retiling::always;
+                         if (seed % 5 == 2) s.webgl2.texture_size = 64;
+                         if (seed % 7 == 3)
+                           s.textures = {seed % 2 == 0 ? Format::r32float : Format::rgba32float,
+                                         seed % 4 * 3};
                        }});
     }
     return cases;

@@ -23,7 +23,10 @@ struct Sketch {
   Graph graph;
   Random random{1};
   std::map<std::size_t, Tensor> given;
-  Target target;                // WebGPU's default limits, unless the case lowers them
+  Target target;  // WebGPU's default limits, unless the case lowers them
+  Target webgl2 = webgl2_target(2048);
+  // In a browser, where the f32 inputs and outputs are. A width of zero gives each row its own line.
+  Placement textures;
   std::vector<Ints> calls{{}};  // the open dims of each call, made in turn on one compiled model
   Tolerance tolerance;
   bool optimised = false;  // the device runs the graph after the passes

@@ -12,6 +12,19 @@
 namespace weft::test {
 namespace {
 
+enum class Device : std::uint8_t { native_webgpu, chromium_webgpu, chromium_webgl2 };
+
+std::vector<Placement> placements(const std::vector<Tensor>& tensors, const Placement& wanted) {
+  std::vector<Placement> list;
+  for (const Tensor& tensor : tensors) {
+    const std::int64_t row =
+        ceil_div(tensor.shape().empty() ? 1 : tensor.shape().back(), channels(wanted.format));
+    const Placement own{wanted.format, wanted.width > 0 ? wanted.width : std::max<std::int64_t>(row, 1)};
+    list.push_back(tensor.dtype() == DType::f32 ? own : Placement());
+  }
+  return list;
+}
+
 // A case, compiled.
 struct Trial {
   struct Call {
@@ -21,22 +34,28 @@ struct Trial {
     std::vector<Tensor> expected;
   };
 
-  explicit Trial(const Case& row) {
+  Trial(const Case& row, Device device) {
     Sketch s;
     row.build(s);
     verify(s.graph);
     tolerance = s.tolerance;
-    compiler = std::make_unique<GpuCompiler>(s.target);
+    has_callers_textures = s.textures.format != Format::none;
+    target = device == Device::chromium_webgl2 ? s.webgl2 : s.target;
+    compiler = std::make_unique<GpuCompiler>(target);
     const auto graph = std::make_shared<const Graph>(s.optimised ? optimise(s.graph) : s.graph);
     for (const Ints& symbols : s.calls) {
       std::vector<Tensor> inputs = random_inputs(s.graph, symbols, s.random);
       for (const auto& [position, value] : s.given) inputs[position] = value;
       const Instance instance{graph, symbols};
-      calls.push_back(
-          {compiler->record(instance), inputs, instance.output_types(), evaluate(s.graph, inputs, symbols)});
+      const std::vector<Tensor> expected = evaluate(s.graph, inputs, symbols);
+      const Placement textures = device == Device::native_webgpu ? Placement() : s.textures;
+      const Boundary boundary{placements(inputs, textures), placements(expected, textures)};
+      calls.push_back({compiler->record(instance, boundary), inputs, instance.output_types(), expected});
     }
   }
 
+  Target target;
+  bool has_callers_textures = false;
   Tolerance tolerance;
   std::unique_ptr<GpuCompiler> compiler;
   std::vector<Call> calls;
@@ -45,7 +64,7 @@ struct Trial {
 // A device gives the results of each of a trial's calls.
 using Results = std::vector<std::vector<Tensor>>;
 
-Results on_native_webgpu(const Case& /*row*/, const Trial& trial) {
+Results on_native_webgpu(const Trial& trial) {
   static const auto gpu = [] {
     const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
     if (adapters.empty()) fail(ErrorCode::device, "WebGPU found no adapter");
@@ -66,8 +85,8 @@ std::string hex(std::span<const std::byte> bytes) {
 }
 
 // In the form that web/test/pages/replay.ts reads.
-std::string trial_json(const Case& row) {
-  const Trial trial(row);
+std::string trial_json(const Case& row, Device device) {
+  const Trial trial(row, device);
   std::map<std::uint32_t, std::string> shaders;
   std::map<std::uint32_t, std::string> weights;
   const auto call_json = [&](const Trial::Call& call) {
@@ -92,18 +111,24 @@ std::string trial_json(const Case& row) {
 }
 
 // The browser runs the whole table at once, and leaves a file for each result.
-Results on_chromium_webgpu(const Case& row, const Trial& trial) {
+std::filesystem::path replay_in_chromium(Device device) {
+  const std::string name = device == Device::chromium_webgl2 ? "webgl2" : "webgpu";
+  std::filesystem::path folder = "build/kernel-replay-" + name;
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directories(folder);
+  const auto row_json = [&](const Case& row) { return trial_json(row, device); };
+  std::ofstream(folder / "trials.json") << "[" << join(kernel_cases(), ",\n", row_json) << "]";
+  const std::string command =
+      str("PYTHONPATH=bench python3 tests/kernels/replay.py {} build/site {}", name, folder.string());
+  EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(cert-env33-c): the command is fixed
+  return folder;
+}
+
+Results in_chromium(const Case& row, Device device, const Trial& trial) {
   namespace fs = std::filesystem;
-  static const fs::path folder = [] {
-    fs::path path = "build/kernel-replay";
-    fs::remove_all(path);
-    fs::create_directories(path);
-    std::ofstream(path / "trials.json") << "[" << join(kernel_cases(), ",\n", trial_json) << "]";
-    // NOLINTNEXTLINE(cert-env33-c): the command is fixed
-    EXPECT_EQ(std::system("PYTHONPATH=bench python3 tests/kernels/replay.py build/site build/kernel-replay"),
-              0);
-    return path;
-  }();
+  static std::map<Device, fs::path> folders;
+  if (!folders.contains(device)) folders[device] = replay_in_chromium(device);
+  const fs::path& folder = folders[device];
   const auto read = [&](const std::string& name) {
     std::ifstream file(folder / name, std::ios::binary);
     if (!file) fail(ErrorCode::io, "the browser left no {}", name);
@@ -120,9 +145,10 @@ Results on_chromium_webgpu(const Case& row, const Trial& trial) {
   return results;
 }
 
-void check(const Case& row, Results (*device)(const Case&, const Trial&)) {
-  const Trial trial(row);
-  const Results results = device(row, trial);
+void check(const Case& row, Device device) {
+  const Trial trial(row, device);
+  const Results results =
+      device == Device::native_webgpu ? on_native_webgpu(trial) : in_chromium(row, device, trial);
   for (std::size_t i = 0; i < trial.calls.size(); ++i) {
     EXPECT_TRUE(close(results[i], trial.calls[i].expected, trial.tolerance)) << "call " << i;
   }
@@ -135,21 +161,27 @@ class Kernels : public testing::TestWithParam<std::size_t> {
 
 // Needs no device, so it also runs under the sanitizers.
 TEST_P(Kernels, KeepWithinTheTargetsLimits) {
-  Sketch sketch;
-  row().build(sketch);
-  for (const Trial::Call& call : Trial(row()).calls) {
-    for (const CommandList::Dispatch& dispatch : call.commands.dispatches) {
-      const auto is_storage = [](const CommandList::Binding& binding) {
-        return binding.space != CommandList::Space::uniforms;
-      };
-      EXPECT_LE(std::ranges::count_if(dispatch.bindings, is_storage), sketch.target.storage_buffers);
-      EXPECT_LE(std::max(dispatch.groups_x, dispatch.groups_y), Target().groups_per_axis);
+  for (const Device device : {Device::chromium_webgpu, Device::chromium_webgl2}) {
+    const Trial trial(row(), device);
+    for (const Trial::Call& call : trial.calls) {
+      for (const CommandList::Dispatch& dispatch : call.commands.dispatches) {
+        int tensors = 0;
+        for (const CommandList::Binding& binding : dispatch.bindings) {
+          if (binding.space != CommandList::Space::uniforms) ++tensors;
+          const bool is_callers = binding.space <= CommandList::Space::output && trial.has_callers_textures;
+          if (!is_callers)
+            EXPECT_LE(std::max(binding.texture.width, binding.texture.height), trial.target.texture_size);
+        }
+        EXPECT_LE(tensors, trial.target.bindings);
+        EXPECT_LE(std::max(dispatch.groups_x, dispatch.groups_y), Target().groups_per_axis);
+      }
     }
   }
 }
 
-TEST_P(Kernels, OnNativeWebGpu) { check(row(), on_native_webgpu); }
-TEST_P(Kernels, OnChromiumWebGpu) { check(row(), on_chromium_webgpu); }
+TEST_P(Kernels, OnNativeWebGpu) { check(row(), Device::native_webgpu); }
+TEST_P(Kernels, OnChromiumWebGpu) { check(row(), Device::chromium_webgpu); }
+TEST_P(Kernels, OnChromiumWebGl2) { check(row(), Device::chromium_webgl2); }
 
 INSTANTIATE_TEST_SUITE_P(, Kernels, testing::Range(std::size_t{0}, kernel_cases().size()),
                          [](const auto& test) { return kernel_cases()[test.param].name; });

@@ -111,6 +111,14 @@ std::vector<Case> map_cases() {
          s.out(matmul(s.in({66049, 1, 2}), s.in({66049, 2, 1})));
          s.target.contract_schedule = ContractSchedule{1, 1, 1, 1};
        }},
+      {"wider_and_taller_than_a_texture",
+       [](Sketch& s) {
+         s.out(transpose(composite(Op::softmax, s.in({3, n() * 4}), {1}), {1, 0}));
+         s.out(matmul(relu(s.in({n() * 4, 4})), s.constant({4, 4})));
+         s.out(take(s.constant({150, 8}), s.in({5}, DType::i64), 0));
+         s.webgl2.texture_size = 32;
+         s.calls = {{2}, {70}, {9}};
+       }},
       {"folded_grids",
        [](Sketch& s) {
          s.out(composite(Op::softmax, s.in({77, 9}), {1}));
@@ -258,6 +266,8 @@ std::vector<Case> other_row_cases() {
        [](Sketch& s) {
          s.out(composite(Op::softmax, s.in({2, 9001}), {1}));
          s.out(mean(s.in({50, 601}) + 1, {0, 1}));
+         s.out(reduce(Fn::max, s.in({n(), 3}, DType::i32), {0}));
+         s.calls = {{300}};
        }},
       {"masked_rows",
        [](Sketch& s) {
@@ -277,37 +287,98 @@ std::vector<Case> other_row_cases() {
   };
 }
 
-template <class Schedule>
-void add_scheduled(std::vector<Case>& cases, const std::vector<Case>& rows,
-                   std::optional<Schedule> Target::* field,
-                   const std::vector<std::pair<std::string, std::optional<Schedule>>>& schedules) {
+// A sum of terms that broadcast in each way, the small ones first.
+std::vector<Case> sum_cases() {
+  std::vector<Case> cases;
+  for (const int count : {2, 16, 17, 100}) {
+    cases.push_back({str("sum_of_{}", count), [count](Sketch& s) {
+                       const std::vector<Shape> shapes{{5, 1}, {8}, {}, {3, 5, 8}, {3, 1, 8}};
+                       Value sum = s.in(shapes[0]);
+                       for (int i = 1; i < count; ++i) sum = sum + s.in(shapes[i % shapes.size()]);
+                       s.out(sum);
+                       s.optimised = true;
+                     }});
+  }
+  return cases;
+}
+
+// A schedule for WebGPU, and a form for WebGL2 or the textures that a browser gives both.
+struct Variation {
+  std::string name;
+  std::function<void(Sketch&)> choose;
+};
+
+void add_varied(std::vector<Case>& cases, const std::vector<Case>& rows,
+                const std::vector<Variation>& variations) {
   for (const Case& row : rows) {
-    for (const auto& [name, schedule] : schedules) {
-      cases.push_back({row.name + "_" + name, [=](Sketch& s) {
-                         s.target.*field = schedule;
+    cases.push_back(row);
+    for (const Variation& variation : variations) {
+      cases.push_back({row.name + "_" + variation.name, [=](Sketch& s) {
+                         variation.choose(s);
                          row.build(s);
                        }});
     }
   }
 }
 
+std::vector<Variation> contract_variations() {
+  return {
+      {"one_tile_a_thread_or_one_float_a_texel",
+       [](Sketch& s) {
+         s.target.contract_schedule = {1, 1, 4, 2};
+         s.webgl2.retiling = Retiling::never;
+         s.textures = {Format::r32float};
+       }},
+      {"large_tiles_or_retiled",
+       [](Sketch& s) {
+         s.target.contract_schedule = {8, 2, 4, 2, 1, 2};
+         s.webgl2.retiling = Retiling::always;
+       }},
+      {"two_slices_or_four_floats_a_texel",
+       [](Sketch& s) {
+         s.target.contract_schedule = {4, 1, 2, 2, 2, 4};
+         s.webgl2.retiling = Retiling::never;
+         s.textures = {Format::rgba32float};
+       }},
+      {"slices_joined_in_rounds_or_folded",
+       [](Sketch& s) {
+         s.target.contract_schedule = {4, 2, 8, 1, 32};
+         s.webgl2.texture_size = 32;
+         s.target.retiling = s.webgl2.retiling = Retiling::always;
+       }},
+  };
+}
+
+std::vector<Variation> row_variations() {
+  return {
+      {"one_thread_a_row_or_odd_textures",
+       [](Sketch& s) {
+         s.target.row_schedule = {1, 8, 0};
+         s.textures = {Format::rgba32float, 7};
+       }},
+      {"looping_team_or_one_float_a_texel",
+       [](Sketch& s) {
+         s.target.row_schedule = {4, 2, 0};
+         s.textures = {Format::r32float, 11};
+       }},
+      {"large_team_or_folded",
+       [](Sketch& s) {
+         s.target.row_schedule = {32, 4, 2};
+         s.webgl2.texture_size = 32;
+       }},
+  };
+}
+
 }  // namespace
 
 void add_template_cases(std::vector<Case>& cases) {
-  for (const auto& table : {map_cases(), window_cases(), other_contract_cases(), other_row_cases()}) {
+  for (const auto& table : {map_cases(), sum_cases(), window_cases(), other_row_cases()}) {
     cases.insert(cases.end(), table.begin(), table.end());
   }
-  add_scheduled<ContractSchedule>(cases, contract_cases(), &Target::contract_schedule,
-                                  {{"as_chosen", std::nullopt},
-                                   {"one_tile_a_thread", ContractSchedule{1, 1, 4, 2}},
-                                   {"large_tiles", ContractSchedule{8, 2, 4, 2, 1, 2}},
-                                   {"two_slices", ContractSchedule{4, 1, 2, 2, 2, 4}},
-                                   {"slices_joined_in_rounds", ContractSchedule{4, 2, 8, 1, 32}}});
-  add_scheduled<RowSchedule>(cases, row_cases(), &Target::row_schedule,
-                             {{"as_chosen", std::nullopt},
-                              {"one_thread_a_row", RowSchedule{1, 8, 0}},
-                              {"looping_team", RowSchedule{4, 2, 0}},
-                              {"large_team", RowSchedule{32, 4, 2}}});
+  add_varied(cases, contract_cases(), contract_variations());
+  add_varied(cases, other_contract_cases(),
+             {{"retiled", [](Sketch& s) { s.target.retiling = s.webgl2.retiling = Retiling::always; }}});
+  add_varied(cases, row_cases(), row_variations());
 }
 
 }  // namespace weft::test

@@ -15,7 +15,7 @@ from browser import run_page
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
-GPU_HOSTS = ["native-webgpu", "chromium-webgpu"]
+GPU_HOSTS = ["native-webgpu", "chromium-webgpu", "chromium-webgl2"]
 HOSTS = ["native-cpu", *GPU_HOSTS]
 
 DTYPES = {"bool": np.dtype(bool)} | {

@@ -55,7 +55,7 @@ def faults(host, folders, atol):
     return found, right
 
 
-@pytest.mark.parametrize(("host", "least"), [("native-cpu", 997), ("native-webgpu", 965), ("chromium-webgpu", 965)])
+@pytest.mark.parametrize(("host", "least"), [("native-cpu", 997), *((host, 965) for host in hosts.GPU_HOSTS)])
 def test_onnx_node_tests(host, least):
     found, right = faults(host, sorted(NODE_TESTS.iterdir()), atol=1e-5)
     assert found == {}

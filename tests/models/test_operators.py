@@ -128,6 +128,10 @@ case(
 case("an_empty_batch", "float[n, 3] x, float[3, 5] W", "p = MatMul(x, W) y = Softmax(p)", [{"n": 2}, {"n": 0}])
 case("nodes_out_of_order", "float[3] x", "y = Neg(a) a = Exp(x)")
 case("half_floats", "float16[n, 9] x, float16[9, 3] W", "p = MatMul(x, W) y = Tanh(p)", LENGTHS, outputs="float16 y")
+for count in [2, 16, 17, 100]:
+    terms = {f"x{i}": ["n, 1", "7", "3, n, 7", "1"][i % 4] for i in range(count)}
+    declared = ", ".join(f"float[{shape}] {name}" for name, shape in terms.items())
+    case(f"a_sum_of_{count}", declared, f"y = Sum({', '.join(terms)})", LENGTHS[:2])
 
 
 def build(folder, name):

@@ -29,8 +29,9 @@ def check(host, model, calls):
         for result, value in zip(results, values, strict=True):
             assert (result.dtype, result.shape) == (value.dtype, value.shape)
             assert np.linalg.norm(result - value) <= 1e-4 * np.linalg.norm(value)
-    plan = json.loads(hosts.weft("inspect", model, "--plan", "--json").stdout)["plan"]
-    assert {step["device"] for step in plan["steps"]} == {"webgpu"}
+    device = "webgl2" if host.endswith("webgl2") else "webgpu"
+    plan = json.loads(hosts.weft("inspect", model, "--plan", "--json", f"--device={device}").stdout)["plan"]
+    assert {step["device"] for step in plan["steps"]} == {device}
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)

@@ -18,29 +18,33 @@ function need<T>(value: T | undefined): T {
   return value;
 }
 
-const weft: Contender = async ({ file, x, shape, integers }) => {
-  const { load, Tensor } = await import('weft');
-  const model = await load(file, { device: 'webgpu' });
-  return async () => {
-    const y = need((await model.run({ x: new Tensor(integers ? 'i32' : 'f32', x, shape) })).y);
-    const data = await y.data();
-    y.dispose();
-    return data as Float32Array;
+const weft =
+  (device: 'webgpu' | 'webgl2'): Contender =>
+  async ({ file, x, shape, integers }) => {
+    const { load, Tensor } = await import('weft');
+    const model = await load(file, { device });
+    return async () => {
+      const y = need((await model.run({ x: new Tensor(integers ? 'i32' : 'f32', x, shape) })).y);
+      const data = await y.data();
+      y.dispose();
+      return data as Float32Array;
+    };
   };
-};
 
-async function importOrt(): Promise<typeof import('onnxruntime-web/webgpu')> {
-  const ort = await import('onnxruntime-web/webgpu');
+async function importOrt(api = 'webgpu'): Promise<typeof import('onnxruntime-web/webgpu')> {
+  const ort = await (api === 'webgl' ? import('onnxruntime-web/webgl') : import('onnxruntime-web/webgpu'));
   ort.env.logLevel = 'error';
   return ort;
 }
 
-const ortPlain: Contender = async ({ file, x, shape, integers }) => {
-  const ort = await importOrt();
-  const session = await ort.InferenceSession.create(file, { executionProviders: ['webgpu'] });
-  return async () =>
-    need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array;
-};
+const ortPlain =
+  (api: 'webgpu' | 'webgl'): Contender =>
+  async ({ file, x, shape, integers }) => {
+    const ort = await importOrt(api);
+    const session = await ort.InferenceSession.create(file, { executionProviders: [api] });
+    return async () =>
+      need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array;
+  };
 
 // Graph capture takes only GPU buffers, so the transfers are done here, with buffers that are made once.
 const ortCapture: Contender = async ({ file, x, shape, integers, outputBytes }) => {
@@ -76,5 +80,12 @@ const jaxJs: Contender = async ({ file, x, shape, integers }) => {
   return () => run(jax.numpy.array(x, { shape, dtype: integers ? jax.numpy.int32 : jax.numpy.float32 })).data();
 };
 
-const contenders: Record<string, Contender> = { weft, ort: ortPlain, 'ort-capture': ortCapture, 'jax-js': jaxJs };
+const contenders: Record<string, Contender> = {
+  weft: weft('webgpu'),
+  ort: ortPlain('webgpu'),
+  'ort-capture': ortCapture,
+  'jax-js': jaxJs,
+  'weft-webgl2': weft('webgl2'),
+  'ort-webgl': ortPlain('webgl'),
+};
 frameElement?.dispatchEvent(new CustomEvent('contenders', { detail: contenders }));

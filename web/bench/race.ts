@@ -1,6 +1,6 @@
 // Times every contender on one model. They take turns, so that a drift in clocks or load falls on all alike.
 import type { Contender, Run, Workload } from './contender.js';
-import { fetchOk, query, report, requestAdapter } from './report.js';
+import { fetchOk, query, relativeError, report } from './report.js';
 
 const ROUNDS = 7;
 const TURN_MS = 200;
@@ -22,18 +22,6 @@ function openFrame(name: string): Promise<Contender> {
     });
     document.documentElement.append(frame);
   });
-}
-
-/** A result that is NaN, or has the wrong length, is as wrong as can be. */
-function relativeError(actual: ArrayLike<number>, expected: Float32Array): number {
-  let difference = 0;
-  let norm = 0;
-  expected.forEach((value, i) => {
-    difference += ((actual[i] ?? NaN) - value) ** 2;
-    norm += value ** 2;
-  });
-  const error = Math.sqrt(difference / norm);
-  return actual.length === expected.length && Number.isFinite(error) ? error : Number.MAX_VALUE;
 }
 
 async function takeTurn(entry: Entry, expected: Float32Array, timed: boolean): Promise<void> {
@@ -79,6 +67,5 @@ await report(async () => {
     for (const entry of entries) await takeTurn(entry, expected, true);
   }
   for (const { name, times, error } of entries) results[name] = { times, error };
-  const { vendor, architecture, description } = (await requestAdapter()).info;
-  return { adapter: [vendor, architecture, description].join(' ').trim(), results };
+  return results;
 });

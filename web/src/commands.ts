@@ -1,5 +1,6 @@
 // Decodes a command list. src/runtime/command_list.h defines it.
 import { present } from './errors.js';
+import { formats, type Texels } from './texels.js';
 
 export const spaces = ['input', 'output', 'weight', 'arena', 'uniforms'] as const;
 
@@ -8,17 +9,20 @@ export interface Binding {
   index: number;
   offset: number;
   size: number;
+  texels?: Texels | undefined;
 }
 
 export interface Dispatch {
   shader: number;
-  groupsX: number;
-  groupsY: number;
+  /** A draw has none, and covers its last texture. */
+  groups: [x: number, y: number, z?: number];
   bindings: Binding[];
 }
 
 export interface CommandList {
-  arenaBytes: number[];
+  inputs: Binding[];
+  outputs: Binding[];
+  arenas: Binding[];
   uniforms: Uint32Array<ArrayBuffer>;
   dispatches: Dispatch[];
 }
@@ -30,15 +34,47 @@ export interface Resources {
   weight(id: number): Uint8Array;
 }
 
+/** A command list whose shaders and weights are on the device. */
+export interface Call<Memory = unknown> {
+  /** `steps` picks dispatches by position, in place of them all. */
+  submit(inputs: readonly Memory[], outputs: readonly Memory[], steps?: readonly number[]): void;
+  release(): void;
+}
+
+/** Replays command lists. It holds one model's shaders, weights and arenas, and knows no ops. */
+export interface Executor<Memory = unknown> {
+  /** One at a time. A failure leaves the executor as it was. */
+  prepare(list: CommandList): Promise<Call<Memory>>;
+  dispose(): void;
+}
+
 export function decodeCommands(bytes: Uint8Array): CommandList {
   const words = new Uint32Array(bytes.slice().buffer);
   let at = 0;
   const word = (): number => present(words[at++]);
   const list = <T>(item: () => T): T[] => Array.from({ length: word() }, item);
-  const binding = (): Binding => ({ space: present(spaces[word()]), index: word(), offset: word(), size: word() });
-  return {
-    arenaBytes: list(word),
-    uniforms: Uint32Array.from(list(word)),
-    dispatches: list(() => ({ shader: word(), groupsX: word(), groupsY: word(), bindings: list(binding) })),
+  const texels = (): Texels | undefined => {
+    const [format, width, height] = [formats[word()], word(), word()];
+    return format && { format, width, height };
   };
+  const bindings = (): Binding[] =>
+    list(() => ({ space: present(spaces[word()]), index: word(), offset: word(), size: word(), texels: texels() }));
+  return {
+    inputs: bindings(),
+    outputs: bindings(),
+    arenas: bindings(),
+    uniforms: Uint32Array.from(list(word)),
+    dispatches: list(() => ({ shader: word(), groups: [word(), word()], bindings: bindings() })),
+  };
+}
+
+/** The bindings of the weights that `held` lacks, one for each. */
+export function missingWeights(list: CommandList, held: ReadonlyMap<number, unknown>): Binding[] {
+  const all = list.dispatches.flatMap(({ bindings }) => bindings);
+  const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
+  return [...new Map(missing.map((binding) => [binding.index, binding])).values()];
+}
+
+export function missingShaders(list: CommandList, held: ReadonlyMap<number, unknown>): number[] {
+  return [...new Set(list.dispatches.map(({ shader }) => shader))].filter((id) => !held.has(id));
 }

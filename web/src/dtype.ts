@@ -54,5 +54,9 @@ export const byteLength = ({ dtype, shape }: TensorType): number =>
 export const bytesOf = (view: ArrayBufferView): Uint8Array =>
   new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
+/** As in messages: `f32[2, 3]`. */
+export const typeName = ({ dtype, shape }: { dtype: DType; shape: readonly (number | string)[] | null }): string =>
+  `${dtype}[${shape?.join(', ') ?? '...'}]`;
+
 /** As in tensor text: `2x3xf32`. */
 export const typeText = ({ dtype, shape }: TensorType): string => [...shape, dtype].join('x');

@@ -27,3 +27,21 @@ export function messageOf(error: unknown): string {
 export function refuse(message: string): never {
   throw new WeftError('invalid-input', message);
 }
+
+/** @internal The line counts from 1, and is 0 where the compiler named none. */
+export interface ShaderFault {
+  line: number;
+  message: string;
+}
+
+const shaderFaults = new WeakMap<object, ShaderFault>();
+
+/** @internal */
+export function shaderError(fault: ShaderFault): WeftError {
+  const error = new WeftError('device', `A shader failed to compile at line ${String(fault.line)}: ${fault.message}`);
+  shaderFaults.set(error, fault);
+  return error;
+}
+
+/** @internal */
+export const shaderFaultOf = (error: unknown): ShaderFault | undefined => shaderFaults.get(error as object);

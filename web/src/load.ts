@@ -1,33 +1,23 @@
 // load(): from a file to a model on a device.
 import { Session } from './core.js';
-import { CpuRunner } from './cpu.js';
+import { chooseGpu, type Device } from './devices.js';
 import type { TensorType } from './dtype.js';
 import { refuse } from './errors.js';
 import { Model, type Signature } from './model.js';
+import { RunQueue } from './queue.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
-import { Gpu } from './webgpu/gpu.js';
-import { GpuRunner } from './webgpu/runner.js';
+
+/** In the order of src/lower/target.h. */
+const RETILINGS = [undefined, 'never', 'always'];
 
 export interface LoadOptions extends Transfer {
-  /** `auto` takes a hardware GPU if there is one, and otherwise the CPU. Any other is used, or the load fails. */
-  device?: 'auto' | 'webgpu' | 'cpu' | GPUDevice;
+  device?: Device;
   /** Fixes open dims by name. */
   dims?: Readonly<Record<string, number>>;
   /** The files that hold the weights, by the paths that the model gives. Others are fetched from beside it. */
   externalData?: Readonly<Record<string, Source>>;
-}
-
-async function chooseGpu(device: unknown): Promise<Gpu | undefined> {
-  if (device === 'cpu') return undefined;
-  if (device === 'webgpu') return Gpu.shared();
-  if (device === 'auto')
-    return Gpu.shared().then(
-      (gpu) => (gpu.isSoftware ? undefined : gpu),
-      () => undefined,
-    );
-  if (typeof device === 'object' && device !== null && 'createComputePipeline' in device)
-    return Gpu.of(device as GPUDevice);
-  refuse(`The device must be 'auto', 'webgpu', 'cpu' or a GPUDevice, not ${JSON.stringify(device)}.`);
+  /** @internal For the benchmark: whether to re-tile the operands of products, in place of Weft's own choice. */
+  retiling?: 'never' | 'always';
 }
 
 function findExternal(model: FileBytes, path: string, options: LoadOptions): Source {
@@ -70,11 +60,11 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
     const functions = session.json('import_program') as [Signature];
     const [{ inputs, outputs }] = functions;
     const gpu = device === 'auto' && [...inputs, ...outputs].some(({ dtype }) => dtype === 'f64') ? undefined : found;
-    const runner = gpu ? new GpuRunner(gpu, session) : new CpuRunner(session);
-    model = new Model(functions, session, runner, gpu);
+    const queue = RunQueue.of(session, inputs, gpu, Math.max(RETILINGS.indexOf(options.retiling), 0));
+    model = new Model(functions, queue, gpu);
 
     const fixed = inputs.every(({ shape }) => shape?.every((size) => typeof size === 'number'));
-    if (fixed && (await runner.warmUp(inputs as readonly TensorType[]))) session.files.length = 0;
+    if (fixed && (await queue.runner.warmUp(inputs as readonly TensorType[]))) session.files.length = 0;
     else
       files.forEach(({ bytes, borrowed }, i) => {
         if (borrowed) session.files[i] = bytes.slice();

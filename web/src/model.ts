@@ -1,10 +1,13 @@
-// A loaded model: it names inputs and outputs, queues runs, and owns what they make.
-import type { Session } from './core.js';
+// A loaded model: it names the inputs and outputs of its runs.
+import { checkedDestination, inOrder, quoted, type Inputs } from './arguments.js';
 import type { DType } from './dtype.js';
-import { present, refuse, WeftError } from './errors.js';
-import type { Runner } from './runner.js';
-import { Tensor } from './tensor.js';
-import type { Gpu } from './webgpu/gpu.js';
+import { present, refuse, type WeftError } from './errors.js';
+import type { Gpu } from './gpu.js';
+import { isCanvas, paint, type Canvas } from './images.js';
+import type { RunQueue } from './queue.js';
+import type { Destination, Request } from './runner.js';
+import type { Tensor } from './tensor.js';
+import { WebGpu } from './webgpu/gpu.js';
 
 export interface Declaration {
   readonly name: string;
@@ -30,162 +33,100 @@ export interface RunOptions {
   function?: string;
   /** The outputs to give, by name. The default is all of them. */
   outputs?: readonly string[];
+  /** By an output's name: a tensor of its type to write it into, or a canvas to draw it on. */
+  into?: Readonly<Record<string, Tensor | Canvas>>;
   signal?: AbortSignal;
   /** Makes the run wait for the device and read its results back, and then says how long that took. */
   onTiming?: (timing: Timing) => void;
+  /** @internal For the benchmark. */
+  onSteps?: Request['onSteps'];
 }
 
-export type Inputs = Readonly<Record<string, Tensor>> | readonly Tensor[];
-/** Disposing of it disposes of each tensor. */
+/** Disposing of it disposes of each tensor, apart from those that the caller gave in `into`. */
 export type Results = Record<string, Tensor> & Disposable;
 
-const forgotten = new FinalizationRegistry<() => void>((free) => {
-  free();
-});
-
-const quoted = (items: readonly { name: string }[]): string => items.map(({ name }) => `'${name}'`).join(', ');
-const typeOf = ({ dtype, shape }: Declaration): string => `${dtype}[${shape?.join(', ') ?? '...'}]`;
-
-function inOrder(given: Inputs, declared: readonly Declaration[]): Tensor[] {
-  if (typeof given !== 'object' || (given as unknown) === null || given instanceof Tensor) {
-    refuse(`Give the inputs (${quoted(declared)}) in an object by name, or in an array.`);
-  }
-  const entries = Object.entries(given);
-  if (Array.isArray(given) && entries.length > declared.length) {
-    refuse(`The model takes ${quoted(declared)}, but got ${String(entries.length)} inputs.`);
-  }
-  const byName = new Map<string, unknown>(
-    Array.isArray(given) ? declared.map(({ name }, i) => [name, given[i]]) : entries,
-  );
-  for (const name of byName.keys()) {
-    if (!declared.some((input) => input.name === name))
-      refuse(`The model has no input '${name}'. It takes ${quoted(declared)}.`);
-  }
-  return declared.map((input) => {
-    const tensor = byName.get(input.name);
-    if (tensor instanceof Tensor) return tensor as Tensor;
-    return refuse(
-      `Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}. It must be ${typeOf(input)}.`,
-    );
+/** By the outputs' positions. */
+function destinationsOf(into: RunOptions['into'] = {}, outputs: readonly Declaration[]): (Destination | undefined)[] {
+  const given = new Map(Object.entries(into));
+  const tensors = [...given.values()].filter((each) => !isCanvas(each));
+  const places = tensors.map((tensor) => (tensor as Partial<Tensor> | undefined)?.storage?.lease?.memory ?? tensor);
+  if (new Set(places).size < places.length) refuse('Two outputs cannot go into one tensor.');
+  return outputs.map(({ name }, i) => {
+    const isFirst = outputs.findIndex((output) => output.name === name) === i;
+    if (!isFirst || !given.has(name) || isCanvas(given.get(name))) return undefined;
+    return { name, tensor: checkedDestination(name, given.get(name)) };
   });
 }
 
 export class Model implements Disposable {
   readonly functions: readonly Signature[];
-  readonly device: 'webgpu' | 'cpu';
-  /** The WebGPU device, for making buffers that can be inputs. */
+  readonly device: 'webgpu' | 'webgl2' | 'cpu';
+  /** The WebGPU device, for making buffers and textures that can be inputs and outputs. */
   readonly gpu: GPUDevice | undefined;
   /** Resolves if the device is lost. Load the model again to go on. */
   readonly lost: Promise<WeftError>;
-
-  readonly #runner: Runner;
-  readonly #free: () => void;
-  readonly #results = new Set<WeakRef<Tensor>>();
-  #sweepAt = 64;
-  #queue: Promise<unknown> = Promise.resolve();
-  #pending = 0;
-  #disposed = false;
+  readonly #queue: RunQueue;
 
   /** @internal */
-  constructor(functions: readonly Signature[], session: Session, runner: Runner, gpu: Gpu | undefined) {
+  constructor(functions: readonly Signature[], queue: RunQueue, gpu: Gpu | undefined) {
     this.functions = functions;
-    this.device = gpu ? 'webgpu' : 'cpu';
-    this.gpu = gpu?.device;
+    this.device = gpu?.name ?? 'cpu';
+    this.gpu = gpu instanceof WebGpu ? gpu.device : undefined;
     this.lost = gpu?.lost ?? new Promise(() => undefined);
-    this.#runner = runner;
-    this.#free = () => {
-      runner.dispose();
-      session.dispose();
-    };
-    forgotten.register(this, this.#free, this);
+    this.#queue = queue;
   }
 
   /** Captures the inputs now. Results stay on the device until `data()` reads them. Overlapping runs queue. */
   async run(inputs: Inputs, options: RunOptions = {}): Promise<Results> {
     const started = performance.now();
-    const { signal, onTiming } = options;
-    const checkWanted = (): void => {
-      if (this.#disposed) refuse('The model was disposed.');
-      signal?.throwIfAborted();
-    };
-    checkWanted();
-    // Ignoring it would leave the caller's tensors unwritten, and say nothing.
-    if ((options as { into?: unknown }).into) throw new WeftError('unsupported', "The option 'into' is not supported.");
+    const { signal, onTiming, onSteps } = options;
+    const queue = this.#queue;
+    queue.checkWanted(signal);
     const signature =
       this.functions.find(({ name }) => name === (options.function ?? 'main')) ??
       refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
-    for (const wanted of options.outputs ?? []) {
-      if (!signature.outputs.some(({ name }) => name === wanted))
-        refuse(`The model has no output '${wanted}'. It gives ${quoted(signature.outputs)}.`);
+    const { outputs } = signature;
+    for (const wanted of [...(options.outputs ?? []), ...Object.keys(options.into ?? {})]) {
+      if (!outputs.some(({ name }) => name === wanted))
+        refuse(`The model has no output '${wanted}'. It gives ${quoted(outputs)}.`);
     }
-    const pending = this.#runner.capture(inOrder(inputs, signature.inputs));
-    const tensors = await this.#enqueue(async () => {
-      try {
-        checkWanted();
-      } catch (error) {
-        pending.cancel();
-        throw error;
-      }
-      const made = await pending.start(signal);
-      for (const tensor of made) this.#track(tensor);
-      return made;
-    });
+    const into = options.into && destinationsOf(options.into, outputs);
+    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, onSteps });
+    const own = tensors.filter((_, i) => !into?.[i]);
     const dispose = (): void => {
-      for (const tensor of tensors) tensor.dispose();
+      for (const tensor of own) tensor.dispose();
     };
-    if (signal?.aborted) dispose();
-    checkWanted();
-
     const named = new Map<string, Tensor>();
-    signature.outputs.forEach(({ name }, i) => {
-      if ((options.outputs?.includes(name) ?? true) && !named.has(name)) named.set(name, present(tensors[i]));
-      else tensors[i]?.dispose();
-    });
-    if (onTiming) {
-      await this.#runner.idle();
-      const invoke = performance.now() - started;
-      await Promise.all([...named.values()].map((tensor) => tensor.prefetch()));
-      const total = performance.now() - started;
-      onTiming({ total, invoke, readback: total - invoke });
+    try {
+      queue.checkWanted(signal);
+      for (const [name, canvas] of Object.entries(options.into ?? {})) {
+        if (isCanvas(canvas))
+          await paint(name, present(tensors[outputs.findIndex((each) => each.name === name)]), canvas);
+      }
+      outputs.forEach(({ name }, i) => {
+        if ((options.outputs?.includes(name) ?? true) && !named.has(name)) named.set(name, present(tensors[i]));
+        else if (!into?.[i]) tensors[i]?.dispose();
+      });
+      if (onTiming) {
+        await queue.runner.idle();
+        const invoke = performance.now() - started;
+        await Promise.all([...named.values()].map((tensor) => tensor.prefetch()));
+        const total = performance.now() - started;
+        onTiming({ total, invoke, readback: total - invoke });
+      }
+    } catch (error) {
+      dispose();
+      throw error;
     }
     return Object.defineProperty(Object.fromEntries(named), Symbol.dispose, { value: dispose }) as Results;
   }
 
   /** Frees the model, and the results that it left on a GPU. Runs that have not finished reject. */
   dispose(): void {
-    if (this.#disposed) return;
-    this.#disposed = true;
-    forgotten.unregister(this);
-    if (this.#pending === 0) this.#release();
+    this.#queue.dispose();
   }
 
   [Symbol.dispose](): void {
     this.dispose();
-  }
-
-  #release(): void {
-    for (const result of this.#results) result.deref()?.dispose();
-    this.#results.clear();
-    this.#free();
-  }
-
-  #enqueue<T>(task: () => Promise<T>): Promise<T> {
-    this.#pending++;
-    const done = this.#queue.then(task).finally(() => {
-      if (--this.#pending === 0 && this.#disposed) this.#release();
-    });
-    this.#queue = done.then(
-      () => undefined,
-      () => undefined,
-    );
-    return done;
-  }
-
-  #track(tensor: Tensor): void {
-    if (!tensor.buffer) return;
-    this.#results.add(new WeakRef(tensor));
-    if (this.#results.size < this.#sweepAt) return;
-    for (const result of this.#results) if (!result.deref()) this.#results.delete(result);
-    this.#sweepAt = 2 * this.#results.size + 64;
   }
 }

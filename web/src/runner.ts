@@ -1,10 +1,32 @@
 // What a model needs of the device that runs it.
-import type { TensorType } from './dtype.js';
+import { typeName, type TensorType } from './dtype.js';
+import { refuse } from './errors.js';
 import type { Tensor } from './tensor.js';
+
+/** The caller's tensor for one output. */
+export interface Destination {
+  name: string;
+  tensor: Tensor;
+}
+
+/** One dispatch of a run. */
+export interface Step {
+  description: string;
+  /** Settles when the device has run it this many times. */
+  repeat(count: number): Promise<unknown>;
+}
+
+export interface Request {
+  signal?: AbortSignal | undefined;
+  /** By the outputs' positions. A runner gives back each tensor that it wrote, and a new one for any other. */
+  into?: readonly (Destination | undefined)[] | undefined;
+  /** Runs before the run itself. */
+  onSteps?: ((steps: Step[]) => Promise<void>) | undefined;
+}
 
 /** A call whose inputs have been captured. Exactly one of its methods is called. */
 export interface PendingRun {
-  start(signal: AbortSignal | undefined): Promise<Tensor[]>;
+  start(request: Request): Promise<Tensor[]>;
   cancel(): void;
 }
 
@@ -16,4 +38,13 @@ export interface Runner {
   /** Settles when the device has finished all that it was given. */
   idle(): Promise<unknown>;
   dispose(): void;
+}
+
+/** Before any of them is written. */
+export function checkDestinations(outputs: readonly TensorType[], { into = [] }: Request): void {
+  outputs.forEach((type, i) => {
+    const given = into[i];
+    if (given && typeName(given.tensor) !== typeName(type))
+      refuse(`The output '${given.name}' is ${typeName(type)}, so it cannot go into ${typeName(given.tensor)}.`);
+  });
 }

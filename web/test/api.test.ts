@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { page } from './page.ts';
+import { inWorker, page } from './page.ts';
 
-for (const device of ['webgpu', 'cpu']) {
+for (const device of ['webgpu', 'webgl2', 'cpu']) {
   const evaluate = (work) => page.evaluate(work, device);
 
   test(`${device}: loads from a URL, a Blob or bytes, and takes inputs by name or in order`, async () => {
@@ -186,29 +186,19 @@ test('Tensor checks its arguments, and reads and writes tensor text', async () =
 test("takes the caller's GPUBuffer, and a result as the input of another model on any device", async () => {
   assert.deepEqual(
     await page.evaluate(async () => {
-      // y = Neg(x) on floats of any shape: the fields of a ModelProto, with each length before its content.
-      const text = (field, string) => [field, string.length, ...new TextEncoder().encode(string)];
-      const nest = (field, ...parts) => [field, parts.flat().length, ...parts.flat()];
-      const value = (field, name) => nest(field, text(10, name), nest(18, nest(10, [8, 1])));
-      const negate = Uint8Array.from([
-        8,
-        8,
-        ...nest(58, nest(10, text(10, 'x'), text(18, 'y'), text(34, 'Neg')), value(90, 'x'), value(98, 'y')),
-        ...nest(66, [16, 17]),
-      ]);
       const own = await (await navigator.gpu.requestAdapter()).requestDevice();
       using digits = await weft.load('digits.onnx', { device: own });
       const buffer = own.createBuffer({ size: 576, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST });
       own.queue.writeBuffer(buffer, 0, await seven.data());
       const { probabilities } = await digits.run([new weft.Tensor('f32', buffer, [1, 1, 12, 12])]);
       const seen = [digits.gpu === own && probabilities.buffer instanceof GPUBuffer];
-      for (const device of [own, 'webgpu', 'cpu']) {
-        using model = await weft.load(negate, { device });
+      for (const device of [own, 'webgpu', 'webgl2', 'cpu']) {
+        using model = await weft.load(models.negate, { device });
         seen.push((await (await model.run([probabilities])).y.data())[7] < -0.99);
       }
       return seen;
     }),
-    [true, true, true, true],
+    Array(5).fill(true),
   );
 });
 
@@ -273,26 +263,24 @@ test('a lost device resolves `lost` and fails runs, and loading again works', as
   assert.match(run, /^device: The GPU device was lost/);
 });
 
-test('works in a Worker, and without WebGPU `auto` takes the CPU while `webgpu` fails', async () => {
-  const replies = await page.evaluate(() =>
-    Promise.all(
-      ['', 'delete WorkerNavigator.prototype.gpu;'].map((prelude) => {
-        const code = `${prelude}
-      const { load, Tensor } = await import('${location.origin}/index.js');
-      const attempt = (device) => load('${location.origin}/digits.onnx', { device }).then(async (model) => {
-        const { probabilities } = await model.run([await Tensor.parse('1x1x12x12xf32')]);
-        return model.device + ' ' + (await probabilities.data()).length;
-      }, (error) => error.code);
-      postMessage([await attempt('webgpu'), await attempt('auto')]);`;
-        const worker = new Worker(URL.createObjectURL(new Blob([code], { type: 'text/javascript' })), {
-          type: 'module',
-        });
-        return new Promise((resolve) => {
-          worker.onmessage = ({ data }) => resolve(data);
-        });
-      }),
-    ),
-  );
-  assert.equal(replies[0][0], 'webgpu 10');
-  assert.deepEqual(replies[1], ['device', 'cpu 10']);
+test('WebGPU works in a Worker', async () => {
+  const length = await inWorker(async (weft, url) => {
+    const model = await weft.load(url, { device: 'webgpu' });
+    return (await (await model.run([await weft.Tensor.parse('1x1x12x12xf32')])).probabilities.data()).length;
+  });
+  assert.equal(length, 10);
+});
+
+test('with no GPU, `auto` takes the CPU and a named device fails', async () => {
+  const replies = await inWorker((weft, url) => {
+    delete WorkerNavigator.prototype.gpu;
+    OffscreenCanvas.prototype.getContext = () => null;
+    const attempt = (device) =>
+      weft.load(url, { device }).then(
+        (model) => model.device,
+        (error) => error.code,
+      );
+    return Promise.all(['auto', 'webgpu', 'webgl2'].map(attempt));
+  });
+  assert.deepEqual(replies, ['cpu', 'device', 'device']);
 });

@@ -1,10 +1,11 @@
 // A Chromium page that has the built package as the global `weft`, and the sample model at /digits.onnx.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, globSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { delimiter, join } from 'node:path';
 import { after, afterEach } from 'node:test';
 import { chromium } from 'playwright-core';
+import { onnxModel } from '../bench/onnx.ts';
 
 const read = (path: string) => readFileSync(new URL(path, import.meta.url));
 const digits = read('../../samples/digits/digits.onnx');
@@ -32,14 +33,18 @@ const server = createServer((request, response) => {
 });
 await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
+const settings = JSON.parse(read('../../bench/chromium.json').toString());
 const executablePath =
   process.env.CHROMIUM ||
-  ['chromium-headless-shell', 'chromium', 'google-chrome']
+  settings.names
     .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
     .find(existsSync);
+const hasGpu = existsSync('/dev/nvidiactl') || globSync('/dev/dri/renderD*').length > 0;
+// Without a GPU, WebGPU can show a canvas only if the browser itself draws through software Vulkan.
+const software = ['--use-angle=swiftshader', '--use-vulkan=swiftshader', '--enable-features=Vulkan'];
 const browser = await chromium.launch({
   executablePath,
-  args: ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader'],
+  args: [...settings.flags, ...(hasGpu ? settings.withGpu : software)],
 });
 export const page = await browser.newPage();
 await page.goto(`http://127.0.0.1:${server.address().port}/`);
@@ -56,6 +61,47 @@ await page.evaluate(async () => {
         (error) => `${error.code}: ${error.message}`,
       );
 });
+
+const models = {
+  identity: onnxModel({ x: null }, [['Identity', ['x'], 'y']], ['y']),
+  negate: onnxModel({ x: null }, [['Neg', ['x'], 'y']], ['y']),
+  pair: onnxModel(
+    { x: null },
+    [
+      ['Neg', ['x'], 'y'],
+      ['Abs', ['x'], 'z'],
+    ],
+    ['y', 'z'],
+  ),
+  product: onnxModel({ a: null, b: null }, [['MatMul', ['a', 'b'], 'y']], ['y']),
+};
+await page.evaluate((models) => {
+  globalThis.models = models;
+  // 1, 2, 3..., whose small sums and products are exact.
+  globalThis.counting = (shape) => {
+    const length = shape.reduce((a, b) => a * b, 1);
+    return new weft.Tensor(
+      'f32',
+      Float32Array.from({ length }, (_, i) => i + 1),
+      shape,
+    );
+  };
+  globalThis.same = async (a, b) => `${a.shape} ${await a.data()}` === `${b.shape} ${await b.data()}`;
+}, models);
+
+/** Gives what `work(weft, the sample model's URL)` gives in a new Worker. The browser may log `expectedNoise`. */
+export async function inWorker(work, expectedNoise?: RegExp) {
+  const reply = await page.evaluate((work) => {
+    const code = `const weft = await import('${location.origin}/index.js');
+      postMessage(await (${work})(weft, '${location.origin}/digits.onnx').catch(String));`;
+    const worker = new Worker(URL.createObjectURL(new Blob([code], { type: 'text/javascript' })), { type: 'module' });
+    return new Promise((resolve) => {
+      worker.onmessage = ({ data }) => resolve(data);
+    });
+  }, String(work));
+  noise.push(...noise.splice(0).filter((line) => !expectedNoise?.test(line)));
+  return reply;
+}
 
 // Weft leaves the console silent. The browser itself logs failed requests.
 const noise: string[] = [];

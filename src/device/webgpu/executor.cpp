@@ -66,10 +66,10 @@ Executor::Call Executor::prepare(const CommandList& list, std::span<const Tensor
     call.readbacks.push_back(gpu_.create_buffer(bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst));
   }
   // An arena that is outgrown lives on in the bind groups of the calls that were prepared with it.
-  arenas_.resize(std::max(arenas_.size(), list.arena_bytes.size()));
-  for (std::size_t i = 0; i < list.arena_bytes.size(); ++i) {
-    if (!arenas_[i] || size_of(arenas_[i]) < list.arena_bytes[i]) {
-      arenas_[i] = gpu_.create_buffer(list.arena_bytes[i], kStorage);
+  arenas_.resize(std::max(arenas_.size(), list.arenas.size()));
+  for (std::size_t i = 0; i < list.arenas.size(); ++i) {
+    if (!arenas_[i] || size_of(arenas_[i]) < list.arenas[i].bytes) {
+      arenas_[i] = gpu_.create_buffer(list.arenas[i].bytes, kStorage);
     }
   }
   const Buffer uniforms = gpu_.create_buffer(buffer_bytes(std::ssize(list.uniforms) * 4),

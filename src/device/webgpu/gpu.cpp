@@ -52,7 +52,7 @@ std::vector<Adapter> list_adapters() {
 Gpu::Gpu(const Adapter& adapter) {
   WGPULimits limits{};
   wgpuAdapterGetLimits(adapter.handle.get(), &limits);
-  target_ = target_for(
+  target_ = webgpu_target(
       adapter.vendor, static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 1024U)),
       static_cast<std::int64_t>(std::min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)));
   const WGPUDeviceDescriptor descriptor{

@@ -1,20 +1,18 @@
-// One WebGPU device, shared by the models on it: its errors, and transfers to and from it.
-import { messageOf, WeftError } from '../errors.js';
-import { COPY_DST, MAP_READ, TENSOR_USAGE } from './flags.js';
-import { bufferSize, Pool, type Lease } from './pool.js';
-
-interface Read {
-  lease: Lease;
-  bytes: number;
-  resolve(data: ArrayBuffer): void;
-  reject(error: unknown): void;
-}
+// One WebGPU device: its errors, its memory, and transfers to and from it.
+import type { Resources } from '../commands.js';
+import type { Session } from '../core.js';
+import { messageOf, present, refuse, WeftError } from '../errors.js';
+import { Gpu, type Read } from '../gpu.js';
+import { bufferSize, type Lease } from '../pool.js';
+import { texelBytes, texelsText, type Texels } from '../texels.js';
+import { WebGpuExecutor } from './executor.js';
+import { COPY_DST, COPY_SRC, MAP_READ, STORAGE, TENSOR_USAGE, TextureUsage } from './flags.js';
+import { copyUnpadded, stagedBytes, stagedRowBytes, withPaddedRows, writeBuffer, type Memory } from './staging.js';
 
 const FILTERS = ['validation', 'out-of-memory', 'internal'] as const;
 const HURRY_MS = 8;
 const MAX_QUESTIONS = 64;
-const wrappers = new WeakMap<GPUDevice, Gpu>();
-let shared: Promise<Gpu> | undefined;
+const wrappers = new WeakMap<GPUDevice, WebGpu>();
 
 /** New memory is given out a page at a time as it is written, which is best done while the GPU works. */
 function touchedBytes(length: number): Uint8Array<ArrayBuffer> {
@@ -23,32 +21,25 @@ function touchedBytes(length: number): Uint8Array<ArrayBuffer> {
   return bytes;
 }
 
-export class Gpu {
-  readonly device: GPUDevice;
-  readonly pool: Pool;
-  readonly lost: Promise<WeftError>;
-  #loss: WeftError | undefined;
-  #reads: Read[] = [];
+const wholeWords = (bytes: number): number => Math.ceil(bytes / 4) * 4;
+const textureOf = ({ memory }: Lease<Memory>): { texture: GPUTexture } => ({ texture: memory as GPUTexture });
 
-  static of(device: GPUDevice): Gpu {
-    const gpu = wrappers.get(device) ?? new Gpu(device);
+export class WebGpu extends Gpu<Memory> {
+  readonly name = 'webgpu';
+  readonly device: GPUDevice;
+  readonly isSoftware: boolean;
+  readonly maxTensorBytes: number;
+  readonly maxTextureSize: number;
+  readonly #vendor: string;
+  #screen: GPUCanvasContext | undefined;
+
+  static of(device: GPUDevice): WebGpu {
+    const gpu = wrappers.get(device) ?? new WebGpu(device);
     wrappers.set(device, gpu);
     return gpu;
   }
 
-  /** The device that models share unless they are given one, so that tensors can pass between them. */
-  static async shared(): Promise<Gpu> {
-    const known = (shared ??= Gpu.#request());
-    const gpu = await known.catch((error: unknown) => {
-      shared = undefined;
-      throw error;
-    });
-    if (!gpu.#loss) return gpu;
-    if (shared === known) shared = undefined;
-    return Gpu.shared();
-  }
-
-  static async #request(): Promise<Gpu> {
+  static async request(): Promise<WebGpu> {
     const api = (globalThis as { navigator?: { gpu?: GPU } }).navigator?.gpu;
     if (!api)
       throw new WeftError(
@@ -61,40 +52,37 @@ export class Gpu {
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = adapter.limits;
     const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
     try {
-      return Gpu.of(await adapter.requestDevice({ requiredLimits }));
+      return WebGpu.of(await adapter.requestDevice({ requiredLimits }));
     } catch (cause) {
       throw new WeftError('device', `WebGPU could not open its adapter: ${messageOf(cause)}`, { cause });
     }
   }
 
   private constructor(device: GPUDevice) {
+    super(device.lost.then(({ message }) => message));
+    const info: Partial<GPUAdapterInfo> = (device as Partial<GPUDevice>).adapterInfo ?? {};
     this.device = device;
-    this.pool = new Pool(device);
-    this.lost = device.lost.then(({ message }) => {
-      this.#loss = new WeftError('device', `The GPU device was lost: ${message} Load the model again.`);
-      return this.#loss;
-    });
+    this.#vendor = info.vendor ?? '';
+    this.isSoftware = info.isFallbackAdapter === true || info.architecture === 'swiftshader';
+    this.maxTensorBytes = Math.min(device.limits.maxStorageBufferBindingSize, device.limits.maxBufferSize);
+    this.maxTextureSize = device.limits.maxTextureDimension2D;
   }
 
-  get #info(): Partial<GPUAdapterInfo> {
-    return (this.device as Partial<GPUDevice>).adapterInfo ?? {};
+  aim(session: Session, retiling: number): void {
+    const { maxStorageBuffersPerShaderStage } = this.device.limits;
+    session.json('use_webgpu', retiling, this.#vendor, maxStorageBuffersPerShaderStage, this.maxTensorBytes);
   }
 
-  get vendor(): string {
-    return this.#info.vendor ?? '';
+  executor(resources: Resources): WebGpuExecutor {
+    return new WebGpuExecutor(this, resources);
   }
 
-  get isSoftware(): boolean {
-    return this.#info.isFallbackAdapter === true || this.#info.architecture === 'swiftshader';
+  usualTexels(): undefined {
+    return undefined;
   }
 
-  get maxTensorBytes(): number {
-    return Math.min(this.device.limits.maxStorageBufferBindingSize, this.device.limits.maxBufferSize);
-  }
-
-  /** Runs `work` now. The promise rejects if WebGPU finds fault with any of it, and need not be awaited. */
   guard(work: () => void): Promise<void> {
-    if (this.#loss) throw this.#loss;
+    if (this.loss) throw this.loss;
     for (const filter of FILTERS) this.device.pushErrorScope(filter);
     let errors: Promise<GPUError | null>[];
     try {
@@ -102,7 +90,8 @@ export class Gpu {
     } finally {
       errors = FILTERS.map(() => this.device.popErrorScope());
     }
-    const verdict = Promise.all(errors).then((found) => {
+    const verdict = Promise.allSettled(errors).then((outcomes) => {
+      const found = outcomes.map((each) => (each.status === 'fulfilled' ? each.value : (each.reason as Error)));
       const error = found.find((each) => each !== null);
       if (!error) return;
       // A buffer that failed to be made must not be used again.
@@ -113,64 +102,123 @@ export class Gpu {
     return verdict;
   }
 
-  write(buffer: GPUBuffer, bytes: Uint8Array): void {
-    // Writes are in whole words.
-    const whole = bytes.length - (bytes.length % 4);
-    this.device.queue.writeBuffer(buffer, 0, bytes, 0, whole);
-    if (whole === bytes.length) return;
-    const tail = new Uint8Array(4);
-    tail.set(bytes.subarray(whole));
-    this.device.queue.writeBuffer(buffer, whole, tail);
+  idle(): Promise<unknown> {
+    const done = this.device.queue.onSubmittedWorkDone();
+    void this.#hurry(done);
+    return done;
   }
 
-  /** A buffer of Weft's own, with the bytes that `source` has at this moment. */
-  capture(source: Uint8Array | GPUBuffer, bytes: number): Lease {
-    if (bufferSize(bytes) > this.maxTensorBytes) {
-      throw new WeftError(
-        'unsupported',
-        `A tensor has ${String(bytes)} bytes, and this GPU binds at most ${String(this.maxTensorBytes)}.`,
-      );
+  copy(from: Lease<Memory>, to: Lease<Memory>, bytes: number): void {
+    const { texels } = from;
+    if (!(from.memory.usage & (texels ? TextureUsage.COPY_SRC : COPY_SRC)))
+      refuse(`A ${texels ? 'GPUTexture' : 'GPUBuffer'} must have the usage COPY_SRC to be read.`);
+    this.#submit((encoder) => {
+      if (texels) encoder.copyTextureToTexture(textureOf(from), textureOf(to), [texels.width, texels.height]);
+      else encoder.copyBufferToBuffer(from.memory as GPUBuffer, 0, to.memory as GPUBuffer, 0, wholeWords(bytes));
+    });
+  }
+
+  isWritable({ memory, texels }: Lease<Memory>, bytes: number): boolean {
+    if (texels ? memory.usage & TextureUsage.STORAGE_BINDING : memory.usage & STORAGE) {
+      if (texels ?? (memory as GPUBuffer).size >= bufferSize(bytes)) return true;
     }
-    let lease!: Lease;
-    const valid = this.guard(() => {
-      lease = this.pool.acquire(bytes, TENSOR_USAGE);
-      if (source instanceof Uint8Array) {
-        this.write(lease.buffer, source);
-        return;
-      }
-      const encoder = this.device.createCommandEncoder();
-      encoder.copyBufferToBuffer(source, 0, lease.buffer, 0, Math.ceil(bytes / 4) * 4);
-      this.device.queue.submit([encoder.finish()]);
-    });
-    lease.valid = valid;
-    return lease;
+    if (memory.usage & (texels ? TextureUsage.COPY_DST : COPY_DST)) return false;
+    return refuse(
+      texels
+        ? 'A GPUTexture must have the usage STORAGE_BINDING or COPY_DST to be written.'
+        : `A GPUBuffer must have the usage COPY_DST to be written, or STORAGE and ${String(bufferSize(bytes))} bytes.`,
+    );
   }
 
-  /** Reads asked for in one tick share one transfer. */
-  read(lease: Lease, bytes: number): Promise<ArrayBuffer> {
-    return new Promise((resolve, reject) => {
-      if (this.#reads.push({ lease: lease.retain(), bytes, resolve, reject }) === 1)
-        queueMicrotask(() => {
-          this.#flushReads();
-        });
+  show(lease: Lease<Memory>): CanvasImageSource {
+    const { width, height } = present(lease.texels);
+    const screen = (this.#screen ??= this.#openScreen());
+    const { canvas } = screen;
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    this.#submit((encoder) => {
+      encoder.copyTextureToTexture(textureOf(lease), { texture: screen.getCurrentTexture() }, [width, height]);
     });
+    return canvas;
   }
 
-  #flushReads(): void {
-    while (this.#reads.length > 0) {
-      let total = 0;
-      const over = this.#reads.findIndex(
-        (read) => (total += bufferSize(read.bytes)) > this.device.limits.maxBufferSize,
-      );
-      const batch = this.#reads.splice(0, over < 0 ? Infinity : Math.max(over, 1));
-      this.#transfer(batch).catch((cause: unknown) => {
-        const error =
-          cause instanceof WeftError
-            ? cause
-            : new WeftError('device', `Reading from the GPU failed: ${messageOf(cause)}`, { cause });
-        for (const read of batch) read.reject(this.#loss ?? error);
+  protected acquire(bytes: number, texels: Texels | undefined): Lease<Memory> {
+    if (!texels) return this.#buffer(bufferSize(bytes), TENSOR_USAGE);
+    const { format, width, height } = texels;
+    const { RENDER_ATTACHMENT, ...others } = TextureUsage;
+    const usage = Object.values(others).reduce((a, b) => a | b, format === 'rgba8unorm' ? RENDER_ATTACHMENT : 0);
+    const create = (): GPUTexture => this.device.createTexture({ format, size: [width, height], usage });
+    return this.pool.acquire(texelsText(texels), width * height * texelBytes(format), create, texels);
+  }
+
+  protected upload(to: Lease<Memory>, source: Uint8Array | ImageBitmap): void {
+    const { queue } = this.device;
+    const { texels } = to;
+    if (!(source instanceof Uint8Array)) {
+      queue.copyExternalImageToTexture({ source }, textureOf(to), [source.width, source.height]);
+    } else if (texels) {
+      const bytesPerRow = stagedRowBytes(texels);
+      const staging = this.#buffer(bytesPerRow * texels.height, COPY_SRC | COPY_DST);
+      writeBuffer(queue, staging.memory, withPaddedRows(source, texels));
+      this.#submit((encoder) => {
+        encoder.copyBufferToTexture({ buffer: staging.memory, bytesPerRow }, textureOf(to), [
+          texels.width,
+          texels.height,
+        ]);
       });
+      staging.release();
+    } else {
+      writeBuffer(queue, to.memory as GPUBuffer, source);
     }
+  }
+
+  protected async transfer(reads: Read<Memory>[]): Promise<Uint8Array<ArrayBuffer>[]> {
+    let total = 0;
+    const placed = reads.map((read) => ({ ...read, offset: (total += stagedBytes(read)) - stagedBytes(read) }));
+    let staging!: Lease<GPUBuffer>;
+    let mapping!: Promise<void>;
+    const copied = this.guard(() => {
+      staging = this.#buffer(total, MAP_READ | COPY_DST);
+      const buffer = staging.memory;
+      this.#submit((encoder) => {
+        for (const { lease, bytes, offset } of placed) {
+          const { texels } = lease;
+          const rows = texels && { buffer, offset, bytesPerRow: stagedRowBytes(texels) };
+          if (rows) encoder.copyTextureToBuffer(textureOf(lease), rows, [texels.width, texels.height]);
+          else encoder.copyBufferToBuffer(lease.memory as GPUBuffer, 0, buffer, offset, wholeWords(bytes));
+        }
+      });
+      mapping = buffer.mapAsync(MAP_READ);
+      mapping.catch(() => undefined);
+    });
+    try {
+      const copies = placed.map((read) => ({ ...read, data: touchedBytes(read.bytes) }));
+      void this.#hurry(mapping);
+      await copied;
+      await mapping;
+      const mapped = new Uint8Array(staging.memory.getMappedRange());
+      for (const { lease, offset, data } of copies) copyUnpadded(mapped.subarray(offset), lease.texels, data);
+      return copies.map(({ data }) => data);
+    } finally {
+      staging.memory.unmap();
+      staging.release();
+    }
+  }
+
+  #buffer(size: number, usage: number): Lease<GPUBuffer> {
+    return this.pool.acquire(String(usage), size, () => this.device.createBuffer({ size, usage }));
+  }
+
+  #submit(encode: (encoder: GPUCommandEncoder) => void): void {
+    const encoder = this.device.createCommandEncoder();
+    encode(encoder);
+    this.device.queue.submit([encoder.finish()]);
+  }
+
+  #openScreen(): GPUCanvasContext {
+    const screen = new OffscreenCanvas(1, 1).getContext('webgpu') as GPUCanvasContext;
+    const usage = TextureUsage.COPY_DST | TextureUsage.RENDER_ATTACHMENT;
+    screen.configure({ device: this.device, format: 'rgba8unorm', alphaMode: 'premultiplied', usage });
+    return screen;
   }
 
   /**
@@ -186,43 +234,6 @@ export class Gpu {
     for (let asked = 0; asked < MAX_QUESTIONS && performance.now() < deadline; asked++) {
       this.device.pushErrorScope('validation');
       await this.device.popErrorScope().catch(stop);
-    }
-  }
-
-  async #transfer(reads: Read[]): Promise<void> {
-    let total = 0;
-    const placed = reads.map((read) => ({
-      ...read,
-      offset: (total += bufferSize(read.bytes)) - bufferSize(read.bytes),
-    }));
-    let staging!: Lease;
-    let mapping!: Promise<void>;
-    const copied = this.guard(() => {
-      staging = this.pool.acquire(total, MAP_READ | COPY_DST);
-      const encoder = this.device.createCommandEncoder();
-      for (const { lease, bytes, offset } of placed) {
-        encoder.copyBufferToBuffer(lease.buffer, 0, staging.buffer, offset, bufferSize(bytes));
-      }
-      this.device.queue.submit([encoder.finish()]);
-      mapping = staging.buffer.mapAsync(MAP_READ);
-      mapping.catch(() => undefined);
-    });
-    for (const { lease } of reads) lease.release();
-    try {
-      const copies = placed.map((read) => ({ read, bytes: touchedBytes(read.bytes) }));
-      void this.#hurry(mapping);
-      // The first fault says the most, so the work that made the tensors is asked before the copy.
-      for (const { lease } of reads) await lease.valid;
-      await copied;
-      await mapping;
-      const mapped = staging.buffer.getMappedRange();
-      for (const { read, bytes } of copies) {
-        bytes.set(new Uint8Array(mapped, read.offset, read.bytes));
-        read.resolve(bytes.buffer);
-      }
-    } finally {
-      staging.buffer.unmap();
-      staging.release();
     }
   }
 }

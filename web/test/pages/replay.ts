@@ -1,10 +1,9 @@
-// Replays the command lists of tests/kernels on the browser's driver, on a device with default limits.
-import { fetchOk, report, requestAdapter } from '../../bench/report.js';
-import { decodeCommands } from '../../src/commands.js';
+// Replays the command lists of tests/kernels on one of the browser's drivers. WebGPU has its default limits.
+import { fetchOk, query, report, requestAdapter } from '../../bench/report.js';
+import { decodeCommands, type Binding } from '../../src/commands.js';
 import { present } from '../../src/errors.js';
-import { Executor } from '../../src/webgpu/executor.js';
-import { Gpu } from '../../src/webgpu/gpu.js';
-import { bufferSize } from '../../src/webgpu/pool.js';
+import { WebGl } from '../../src/webgl2/gpu.js';
+import { WebGpu } from '../../src/webgpu/gpu.js';
 import { fromHex, toHex } from './hex.js';
 
 interface Trial {
@@ -14,36 +13,37 @@ interface Trial {
   weights: Record<number, string>;
 }
 
-const poison = (bytes: number): Uint8Array => new Uint8Array(bytes).fill(0xff);
-
-async function replay(gpu: Gpu, { calls, shaders, weights }: Trial): Promise<string[][]> {
-  const executor = new Executor(gpu, {
+async function replay(gpu: WebGpu | WebGl, { calls, shaders, weights }: Trial): Promise<string[][]> {
+  const holding = (bytes: Uint8Array, { texels }: Binding) =>
+    gpu.capture(bytes, { dtype: 'u8', shape: [bytes.length] }, texels);
+  const executor = gpu.executor({
     shader: (id) => present(shaders[id]),
     weight: (id) => fromHex(present(weights[id])),
   });
   const results: string[][] = [];
   for (const { commands, inputs, outputBytes } of calls) {
-    const call = await executor.prepare(decodeCommands(fromHex(commands)));
-    const given = inputs.map(fromHex).map((bytes) => gpu.capture(bytes, bytes.length).buffer);
-    const outputs = outputBytes.map((size) => ({ size, lease: gpu.capture(poison(bufferSize(size)), size) }));
+    const list = decodeCommands(fromHex(commands));
+    const call = await executor.prepare(list);
+    const given = list.inputs.map((binding, i) => binding.size > 0 && holding(fromHex(inputs[i]), binding));
+    const outputs = list.outputs.map((binding, i) => holding(new Uint8Array(outputBytes[i]).fill(0xff), binding));
     await gpu.guard(() => {
-      for (const arena of executor.arenas) gpu.write(arena, poison(arena.size));
-      executor.submit(
-        call,
-        given,
-        outputs.map(({ lease }) => lease.buffer),
+      executor.fillArenas(0xff);
+      call.submit(
+        given.map((lease) => lease.memory),
+        outputs.map((lease) => lease.memory),
       );
     });
-    results.push(
-      await Promise.all(outputs.map(async ({ lease, size }) => toHex(new Uint8Array(await gpu.read(lease, size))))),
-    );
+    results.push(await Promise.all(outputs.map(async (lease, i) => toHex(await gpu.read(lease, outputBytes[i])))));
   }
   executor.dispose();
   return results;
 }
 
 await report(async () => {
-  const gpu = Gpu.of(await (await requestAdapter()).requestDevice());
+  const gpu =
+    query.get('device') === 'webgl2'
+      ? await WebGl.request()
+      : WebGpu.of(await (await requestAdapter()).requestDevice());
   const trials = (await (await fetchOk('models/trials.json')).json()) as Trial[];
   const outcomes: Record<string, unknown> = {};
   const worker = async (): Promise<void> => {

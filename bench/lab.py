@@ -1,0 +1,62 @@
+"""The matmul lab: each form of storage on both GPU APIs, beside TF.js."""
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+from browser import run_page
+
+SHAPES = [
+    "3136x64x64",
+    "3136x64x256",
+    "49x256x64",
+    "3136x512x256",
+    "784x768x128",
+    "784x2304x128",
+    "196x1024x256",
+    "49x2048x512",
+]
+APIS = {"webgl2": "WebGL2", "webgpu": "WebGPU"}
+PARTS = {"retiling": "Re-tiling", "product": "Product", "call": "Whole call", "readback": "Readback"}
+PEER, PLAIN = "TF.js", "one float a texel"
+TOLERANCE = 1e-5
+
+# By shape and form: the median milliseconds of each part, and the error.
+Results = dict[str, dict[str, dict[str, float]]]
+
+
+def measure(site: Path, api: str, shapes: list[str], timeout: float, rounds: int = 3, turn_ms: int = 40) -> Results:
+    def summarise(entry: dict[str, Any]) -> dict[str, float]:
+        medians = {part: statistics.median(each[part] for each in entry["rounds"]) for part in entry["rounds"][0]}
+        return medians | {"error": entry["error"]}
+
+    query = [("script", "lab"), ("api", api), ("rounds", str(rounds)), ("turn", str(turn_ms))]
+    page = run_page(site, site, query + [("shape", shape) for shape in shapes], timeout)
+    return {shape: {form: summarise(entry) for form, entry in forms.items()} for shape, forms in page.items()}
+
+
+def is_right(results: Results) -> bool:
+    return all(entry["error"] <= TOLERANCE for row in results.values() for form, entry in row.items() if form != PEER)
+
+
+def markdown(rows: list[list[str]], labels: int = 1) -> str:
+    rule = ["---"] * labels + ["---:"] * (len(rows[0]) - labels)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], rule, *rows[1:]])
+
+
+def tables(api: str, results: Results) -> str:
+    forms = list(next(iter(results.values())))
+    calls = {form: statistics.geometric_mean(row[form]["call"] for row in results.values()) for form in forms}
+    summary = [["M x K x N", *forms]]
+    summary += [[shape, *(f"{row[form]['call'] * 1000:.0f}" for form in forms)] for shape, row in results.items()]
+    summary.append(["Geometric mean", *(f"{calls[form] * 1000:.0f}" for form in forms)])
+    summary += [[f"Speed-up over {base}", *(f"{calls[base] / calls[f]:.2f}x" for f in forms)] for base in (PLAIN, PEER)]
+
+    parts = [["M x K x N", "Form", *PARTS.values(), "Error"]]
+    for shape, row in results.items():
+        for form, entry in row.items():
+            times = [f"{entry[part] * 1000:.0f}" if entry.get(part) else "" for part in PARTS]
+            verdict = f"{entry['error']:.1e}" + ("" if entry["error"] <= TOLERANCE else " (wrong)")
+            parts.append([shape, form, *times, verdict])
+    heading = f"## Matmul on {APIS[api]}\n\nMicroseconds for a whole call, with its re-tiling:\n\n"
+    return f"{heading}{markdown(summary)}\nBy part:\n\n{markdown(parts, labels=2)}"

@@ -1,0 +1,70 @@
+#include "lower/prepare.h"
+
+#include <algorithm>
+
+#include "graph/composites.h"
+#include "passes/rewrite.h"
+
+namespace weft {
+namespace {
+
+// A concat of more pieces than a kernel can bind becomes a concat of concats.
+Value split_long_concat(Value x, std::ptrdiff_t limit) {
+  std::vector<Value> pieces = operands_of(x);
+  if (x.op() != Op::concat || std::ssize(pieces) <= limit) return x;
+  while (std::ssize(pieces) > limit) {
+    std::vector<Value> joined;
+    for (auto first = pieces.begin(); first != pieces.end();) {
+      const auto last = first + std::min(limit, pieces.end() - first);
+      joined.push_back(concat({std::exchange(first, last), last}, x.node().axes[0]));
+    }
+    pieces = std::move(joined);
+  }
+  return concat(pieces, x.node().axes[0]);
+}
+
+// One fragment walks a whole row, so a long one is reduced in stages: that keeps the GPU full, each
+// fragment short, and a sum accurate.
+Value reduce_in_stages(Fn fn, Value x, Ints axes) {
+  constexpr std::int64_t kLongRow = 2048;
+  constexpr std::int64_t kPart = 128;
+  const auto is_short = [](const Dim& length) { return (kLongRow - length).is_nonnegative(); };
+  if (is_short(product(permuted(x.shape(), axes)))) return reduce(fn, x, axes);
+  const std::int64_t axis = axes.front();
+  if (axes.size() > 1)
+    return reduce_in_stages(fn, reduce_in_stages(fn, x, {axis}), {axes.begin() + 1, axes.end()});
+  // An open length beside other open sizes, as in attention, has rows enough.
+  Shape result = x.shape();
+  result[axis] = 1;
+  if (!is_static(result)) return reduce(fn, x, axes);
+
+  const Dim parts = ceil_div(x.dim(axis), kPart);
+  Shape after(x.rank());
+  after[axis] = parts * kPart - x.dim(axis);
+  Shape split = x.shape();
+  split[axis] = kPart;
+  split.insert(split.begin() + axis, parts);
+  const Value padded = pad(x, Shape(x.rank()), after, literal(*x.graph, identity_of(fn, x.dtype())));
+  const Value partial = reduce(fn, reshape(padded, split), {axis + 1});
+  return reshape(parts.is_constant() ? reduce_in_stages(fn, partial, axes) : reduce(fn, partial, axes),
+                 result);
+}
+
+}  // namespace
+
+Graph prepare_for(const Graph& graph, const Target& target) {
+  Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
+    if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));
+    return split_long_concat(x, target.bindings - 1);
+  });
+  if (target.draws) {
+    result = rewrite(result, [](Value x, const Rewriter&) {
+      return x.op() == Op::reduce ? reduce_in_stages(x.node().fn, x.operand(0), x.node().axes) : x;
+    });
+  }
+  const bool retiles =
+      target.retiling == Retiling::always || (target.draws && target.retiling != Retiling::never);
+  return retiles ? retile_operands(result, target) : result;
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+// Checks the tensors that a caller hands to a model or a kernel.
+import { typeName } from './dtype.js';
+import { refuse } from './errors.js';
+import type { Declaration } from './model.js';
+import { Tensor } from './tensor.js';
+
+export type Inputs = Readonly<Record<string, Tensor>> | readonly Tensor[];
+
+/** @internal */
+export const quoted = (items: readonly { name: string }[]): string => items.map(({ name }) => `'${name}'`).join(', ');
+
+/** @internal */
+export function inOrder(noun: string, given: Inputs, declared: readonly (Declaration | { name: string })[]): Tensor[] {
+  if (typeof given !== 'object' || (given as unknown) === null || given instanceof Tensor) {
+    refuse(`Give the inputs (${quoted(declared)}) in an object by name, or in an array.`);
+  }
+  const entries = Object.entries(given);
+  if (Array.isArray(given) && entries.length > declared.length) {
+    refuse(`The ${noun} takes ${quoted(declared)}, but got ${String(entries.length)} inputs.`);
+  }
+  const byName = new Map<string, unknown>(
+    Array.isArray(given) ? declared.map(({ name }, i) => [name, given[i]]) : entries,
+  );
+  for (const name of byName.keys()) {
+    if (!declared.some((input) => input.name === name))
+      refuse(`The ${noun} has no input '${name}'. It takes ${quoted(declared)}.`);
+  }
+  return declared.map((input) => {
+    const tensor = byName.get(input.name);
+    if (tensor instanceof Tensor) return tensor as Tensor;
+    const wanted = 'dtype' in input ? ` It must be ${typeName(input)}.` : '';
+    return refuse(`Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}.${wanted}`);
+  });
+}
+
+/** @internal */
+export function checkedDestination(name: string, given: unknown): Tensor {
+  if (!(given instanceof Tensor))
+    refuse(`The destination of '${name}' is not a Tensor. Wrap an array, a GPUBuffer or a GPUTexture in one.`);
+  if (given.storage.image) refuse(`The destination of '${name}' came from an image, and cannot be written.`);
+  return given as Tensor;
+}

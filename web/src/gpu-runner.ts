@@ -1,0 +1,177 @@
+// Runs work on a GPU: it asks the compiler once for each set of sizes and textures, and replays the answer.
+import type { Call, Executor } from './commands.js';
+import type { Compiler, Placed, Recording } from './compiler.js';
+import { byteLength, typeText, type TensorType } from './dtype.js';
+import { present } from './errors.js';
+import type { Gpu } from './gpu.js';
+import type { Lease } from './pool.js';
+import { checkDestinations, type PendingRun, type Request, type Runner } from './runner.js';
+import { Tensor } from './tensor.js';
+import { texelsText } from './texels.js';
+
+interface Captured extends Placed {
+  /** On the device, or on its way there. */
+  lease: Promise<Lease>;
+}
+
+interface Prepared extends Recording {
+  call: Call;
+}
+
+const MAX_PREPARED = 32;
+/** An input this small may turn out to shape the graph, so a copy of it stays on the host. */
+const MAX_KEPT_BYTES = 256;
+
+const placedText = (placed: Placed | undefined): string =>
+  placed ? `${typeText(placed)} ${texelsText(placed.texels)}` : '';
+
+export class GpuRunner implements Runner {
+  readonly #gpu: Gpu;
+  readonly #compiler: Compiler;
+  readonly #executor: Executor;
+  readonly #fixedRows: readonly boolean[];
+  /** By the tensors' types and textures and the pinned values, the most recently used last. */
+  readonly #prepared = new Map<string, Prepared>();
+
+  /** `fixedRows` says which inputs have a last axis that no call changes, which a texture's width may follow. */
+  constructor(gpu: Gpu, compiler: Compiler, fixedRows: readonly boolean[]) {
+    this.#gpu = gpu;
+    this.#compiler = compiler;
+    this.#executor = gpu.executor(compiler);
+    this.#fixedRows = fixedRows;
+  }
+
+  capture(tensors: readonly Tensor[]): PendingRun {
+    const hosts = tensors.map(({ storage }) => storage.host);
+    const inputs = tensors.map((tensor, i): Captured => {
+      const lease = tensor.captureOn(this.#gpu, this.#gpu.usualTexels(tensor, this.#fixedRows[i] ?? false));
+      lease.catch(() => undefined);
+      const host = hosts[i];
+      const bytes = host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined;
+      return { dtype: tensor.dtype, shape: tensor.shape, lease, bytes };
+    });
+    const cancel = (): void => {
+      for (const { lease } of inputs)
+        lease.then(
+          (held) => {
+            held.release();
+          },
+          () => undefined,
+        );
+    };
+    return { cancel, start: (request) => this.#run(inputs, request).finally(cancel) };
+  }
+
+  async warmUp(inputs: readonly TensorType[]): Promise<boolean> {
+    const placed = inputs.map((type) => ({ ...type, texels: this.#gpu.usualTexels(type, true) }));
+    return (await this.#prepare(placed, [])) !== undefined;
+  }
+
+  idle(): Promise<unknown> {
+    return this.#gpu.idle();
+  }
+
+  dispose(): void {
+    for (const { call } of this.#prepared.values()) call.release();
+    this.#prepared.clear();
+    this.#executor.dispose();
+    this.#gpu.pool.clear();
+  }
+
+  /** Gives nothing if it needs the value of an input that came without one. */
+  async #prepare(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Promise<Prepared | undefined> {
+    const keyOf = (): string =>
+      [inputs.map(placedText), into.map(placedText), ...this.#compiler.pinned.map((i) => inputs[i]?.bytes)].join(';');
+    let prepared = this.#prepared.get(keyOf());
+    if (!prepared) {
+      const recording = this.#compiler.record(inputs, into);
+      if (!recording) return undefined;
+      prepared = { ...recording, call: await this.#executor.prepare(recording.list) };
+    }
+    const key = keyOf();
+    this.#prepared.delete(key);
+    this.#prepared.set(key, prepared);
+    for (const [oldest, { call }] of this.#prepared) {
+      if (this.#prepared.size <= MAX_PREPARED) break;
+      call.release();
+      this.#prepared.delete(oldest);
+    }
+    return prepared;
+  }
+
+  async #run(captured: Captured[], request: Request): Promise<Tensor[]> {
+    const gpu = this.#gpu;
+    const leases = await Promise.all(captured.map(({ lease }) => lease));
+    const inputs = captured.map((input, i) => ({ ...input, texels: leases[i]?.texels }));
+    const given = request.into?.map((to) => (to?.tensor.isOn(gpu) ? to.tensor : undefined)) ?? [];
+    const into = given.map((to) => to && { dtype: to.dtype, shape: to.shape, texels: to.storage.lease?.texels });
+    let prepared: Prepared | undefined;
+    while (!prepared) {
+      for (const i of this.#compiler.pinned) {
+        const input = inputs[i];
+        if (input) input.bytes ??= await gpu.read(present(leases[i]), byteLength(input));
+      }
+      prepared = await this.#prepare(inputs, into.some(Boolean) ? into : []);
+    }
+    checkDestinations(prepared.outputs, request);
+    if (request.onSteps) await this.#showSteps(prepared, leases, request.onSteps);
+    request.signal?.throwIfAborted();
+    return this.#submit(prepared, leases, given);
+  }
+
+  #allocateOutput({ outputs, list }: Prepared, position: number): Lease {
+    return this.#gpu.allocate(byteLength(present(outputs[position])), list.outputs[position]?.texels);
+  }
+
+  #submit(prepared: Prepared, inputs: Lease[], given: (Tensor | undefined)[]): Tensor[] {
+    const gpu = this.#gpu;
+    const { call, outputs } = prepared;
+    const bytes = outputs.map(byteLength);
+    const direct = outputs.map((_, i) => {
+      const lease = given[i]?.storage.lease;
+      return lease !== undefined && gpu.isWritable(lease, present(bytes[i]));
+    });
+    const targets = given.map((tensor) => tensor?.claim(gpu));
+    let results!: Lease[];
+    const submitted = gpu.guard(() => {
+      results = direct.map((isDirect, i) => (isDirect ? present(targets[i]) : this.#allocateOutput(prepared, i)));
+      call.submit(memoryOf(inputs), memoryOf(results));
+      targets.forEach((target, i) => {
+        if (!target || direct[i]) return;
+        gpu.copy(present(results[i]), target, present(bytes[i]));
+        results[i]?.release();
+        results[i] = target;
+      });
+    });
+    // Waiting for this would cost a round trip. Whoever reads a result waits for it instead.
+    const valid = Promise.all(inputs.map(async (lease) => lease.valid)).then(() => submitted);
+    valid.catch(() => undefined);
+    for (const lease of results) lease.valid = valid;
+    return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
+  }
+
+  async #showSteps(prepared: Prepared, inputs: Lease[], onSteps: NonNullable<Request['onSteps']>): Promise<void> {
+    const gpu = this.#gpu;
+    let scratch: Lease[] = [];
+    const submit = (steps?: number[]): Promise<unknown> => {
+      const verdict = gpu.guard(() => {
+        if (!steps) scratch = prepared.outputs.map((_, i) => this.#allocateOutput(prepared, i));
+        prepared.call.submit(memoryOf(inputs), memoryOf(scratch), steps);
+      });
+      return Promise.all([verdict, gpu.idle()]);
+    };
+    try {
+      await submit();
+      await onSteps(
+        prepared.descriptions.map((description, i) => ({
+          description,
+          repeat: (count) => submit(Array<number>(count).fill(i)),
+        })),
+      );
+    } finally {
+      for (const lease of scratch) lease.release();
+    }
+  }
+}
+
+const memoryOf = (leases: Lease[]): unknown[] => leases.map(({ memory }) => memory);

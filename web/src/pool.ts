@@ -1,0 +1,85 @@
+// Recycles buffers and textures, so that a steady stream of runs creates none.
+import type { Texels } from './texels.js';
+
+/** Every buffer holds whole vectors, and at least one. */
+export const bufferSize = (bytes: number): number => Math.max(Math.ceil(bytes / 16), 1) * 16;
+
+const MAX_IDLE_COUNT = 256;
+const MAX_IDLE_BYTES = 256 << 20;
+
+/** A buffer, or a texture with these `texels`, and a count of its owners. */
+export class Lease<Memory = unknown> {
+  memory: Memory;
+  readonly texels: Texels | undefined;
+  /** Settles once the work that fills it is known to be valid. */
+  valid: Promise<void> | undefined;
+  #onFree: (() => void) | undefined;
+  #owners = 1;
+
+  constructor(memory: Memory, texels?: Texels, onFree?: () => void) {
+    this.memory = memory;
+    this.texels = texels;
+    this.#onFree = onFree;
+  }
+
+  get isShared(): boolean {
+    return this.#owners > 1;
+  }
+
+  retain(): this {
+    this.#owners++;
+    return this;
+  }
+
+  release(): void {
+    if (--this.#owners === 0) this.#onFree?.();
+  }
+
+  /** Each one's owners now have the other's memory. */
+  swap(other: Lease<Memory>): void {
+    [this.memory, other.memory] = [other.memory, this.memory];
+    [this.#onFree, other.#onFree] = [other.#onFree, this.#onFree];
+  }
+}
+
+interface Entry<Memory> {
+  kind: string;
+  bytes: number;
+  memory: Memory;
+}
+
+export class Pool {
+  #idle: Entry<{ destroy(): unknown }>[] = [];
+  #idleBytes = 0;
+  #generation = 0;
+
+  /** All that are made for one `kind` must be alike. */
+  acquire<Memory extends { destroy(): unknown }>(
+    kind: string,
+    bytes: number,
+    create: () => Memory,
+    texels?: Texels,
+  ): Lease<Memory> {
+    const at = this.#idle.findLastIndex((idle) => idle.kind === kind && idle.bytes === bytes);
+    const memory = (this.#take(at) as Memory | undefined) ?? create();
+    const generation = this.#generation;
+    return new Lease(memory, texels, () => {
+      if (generation !== this.#generation) return void memory.destroy();
+      this.#idle.push({ kind, bytes, memory });
+      this.#idleBytes += bytes;
+      while (this.#idle.length > MAX_IDLE_COUNT || this.#idleBytes > MAX_IDLE_BYTES) this.#take(0)?.destroy();
+    });
+  }
+
+  /** Destroys the idle ones, and those in use as they come back. */
+  clear(): void {
+    while (this.#idle.length > 0) this.#take(0)?.destroy();
+    this.#generation++;
+  }
+
+  #take(at: number): { destroy(): unknown } | undefined {
+    const [entry] = at < 0 ? [] : this.#idle.splice(at, 1);
+    this.#idleBytes -= entry?.bytes ?? 0;
+    return entry?.memory;
+  }
+}
