@@ -25,7 +25,7 @@ TOLERANCE = 1e-5
 Results = dict[str, dict[str, dict[str, float]]]
 
 
-def measure(site: Path, api: str, shapes: list[str], timeout: float, rounds: int = 3, turn_ms: int = 40) -> Results:
+def measure(site: Path, api: str, shapes: list[str], timeout: float, rounds: int = 3, turn_ms: int = 60) -> Results:
     def summarise(entry: dict[str, Any]) -> dict[str, float]:
         medians = {part: statistics.median(each[part] for each in entry["rounds"]) for part in entry["rounds"][0]}
         return medians | {"error": entry["error"]}

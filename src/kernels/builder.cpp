@@ -219,11 +219,21 @@ void Builder::store(const Expr& address, Ref value) {
   here({.kind = Kind::store, .args = {this->value(address), value}, .immediate = slot});
 }
 
+// NVIDIA's Vulkan driver fetches zeros at a coordinate such as 3 - x. It does not if the difference is
+// clamped.
+Ref Builder::coordinate(const Expr& expr) {
+  const bool subtracts =
+      std::ranges::any_of(expr.terms(), [](const Expr::Term& term) { return term.coefficient < 0; });
+  return subtracts ? call(Fn::max, {value(expr), integer(0)}) : value(expr);
+}
+
 Ref Builder::load_texel(int tensor, Format format, const Texel& at) {
   const Type texel{format == Format::rgba32uint ? DType::u32 : DType::f32, channels(format)};
   const std::uint64_t slot = binding(tensor, texel, format);
-  return pure(
-      {.kind = Kind::load_texel, .type = texel, .args = {value(at.x), value(at.y)}, .immediate = slot});
+  return pure({.kind = Kind::load_texel,
+               .type = texel,
+               .args = {coordinate(at.x), coordinate(at.y)},
+               .immediate = slot});
 }
 
 void Builder::store_texel(Format format, const Texel& at, Ref value) {

@@ -105,6 +105,7 @@ class Builder {
   std::vector<Ref> nested(const std::function<void()>& body);
   int common_width(std::vector<Ref>& args);
   int binding(int tensor, Type type, Format format = Format::none);
+  Ref coordinate(const Expr& expr);
   Ref fixed_value(const Expr& expr);
   Ref atom_value(const Expr::Atom& atom);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t kLeastReuse = 16;
 // A result in squares is put back into rows by a draw of its own, which these sizes repay.
 constexpr std::int64_t kLeastSquaredDepth = 64;
-constexpr std::int64_t kLeastSquaredProducts = 1 << 24;
+constexpr std::int64_t kLeastSquaredProducts = 1 << 23;
 
 // Fusion serves every call, so an open size is taken to be a usual one.
 double likely(const Dim& size) { return size.is_constant() ? static_cast<double>(size.constant()) : 128; }

@@ -31,6 +31,12 @@ std::vector<Case> map_cases() {
          s.out(slice(s.in({7, 16}), {6, 4}, {3, 8}, {-2, 1}));
          s.out(reshape(slice(s.in({7, 9}), {1, 8}, {4, 3}, {1, -3}), {3, 4}));
        }},
+      {"reversals",
+       [](Sketch& s) {
+         s.out(slice(s.in({5, 16}), {4, 15}, {5, 16}, {-1, -1}));
+         s.out(reduce(Fn::add, slice(s.in({6, 32}), {5, 0}, {6, 32}, {-1, 1}), {0}));
+         s.out(pool(Fn::max, slice(s.in({1, 7, 32}), {0, 6, 0}, {1, 7, 32}, {1, -1, 1}), {{.size = 3}}));
+       }},
       {"pads",
        [](Sketch& s) {
          s.out(pad(s.in({3, 5}), {1, 2}, {0, 1}, s.in({})));

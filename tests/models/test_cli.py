@@ -196,7 +196,7 @@ def test_inspect():
     assert report["functions"][0]["outputs"] == [{"name": "probabilities", "dtype": "f32", "shape": [2, 10]}]
     assert [step["kernel"].split()[0] for step in report["plan"]["steps"]] == ["conv", "conv", "matmul", "softmax"]
     assert output("inspect", DIGITS, "--shaders=wgsl", "--dim=batch=2").count("@compute") == 4
-    drawn = json.loads(output("inspect", DIGITS, "--json", "--plan", "--shaders=glsl"))
+    drawn = json.loads(output("inspect", DIGITS, "--json", "--plan", "--shaders=glsl", "--dim=batch=2"))
     assert {step["device"] for step in drawn["plan"]["steps"]} == {"webgl2"}
     assert [text.split("\n")[0] for text in drawn["shaders"]] == ["#version 300 es"] * drawn["plan"]["shaders"]
     assert "has no open dim 'size'. It has batch" in failure("inspect", DIGITS, "--dim=size=2")

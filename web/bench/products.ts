@@ -29,10 +29,16 @@ export interface Product {
   result(): Promise<ArrayLike<number>>;
 }
 
-async function timeOnce(work: () => Promise<unknown>): Promise<number> {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
+/** Of a new result, once the GPU and the browser are at rest. */
+async function timeReadback(call: Repeat, read: () => Promise<unknown>): Promise<number> {
+  let best = Infinity;
+  for (let i = 0; i < 3; i++) {
+    await call(1);
+    const start = performance.now();
+    await read();
+    best = Math.min(best, performance.now() - start);
+  }
+  return best;
 }
 
 function weft(device: 'webgpu' | 'webgl2', storage: StorageKind, retiling?: LoadOptions['retiling']) {
@@ -70,7 +76,7 @@ function weft(device: 'webgpu' | 'webgl2', storage: StorageKind, retiling?: Load
               );
           },
         });
-        return { ...parts, call: await measure(call), readback: await timeOnce(() => c.data()) };
+        return { ...parts, call: await measure(call), readback: await timeReadback(call, () => c.data()) };
       },
     };
   };
@@ -97,7 +103,7 @@ function tfjs(backend: 'webgpu' | 'webgl') {
     await call(1);
     return {
       result: () => c.data(),
-      time: async (measure) => ({ call: await measure(call), readback: await timeOnce(() => c.data()) }),
+      time: async (measure) => ({ call: await measure(call), readback: await timeReadback(call, () => c.data()) }),
     };
   };
 }

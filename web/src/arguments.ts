@@ -14,19 +14,17 @@ export function inOrder(noun: string, given: Inputs, declared: readonly (Declara
   if (typeof given !== 'object' || (given as unknown) === null || given instanceof Tensor) {
     refuse(`Give the inputs (${quoted(declared)}) in an object by name, or in an array.`);
   }
-  const entries = Object.entries(given);
-  if (Array.isArray(given) && entries.length > declared.length) {
-    refuse(`The ${noun} takes ${quoted(declared)}, but got ${String(entries.length)} inputs.`);
+  const list = Array.isArray(given) ? (given as readonly unknown[]) : undefined;
+  if (list && list.length > declared.length) {
+    refuse(`The ${noun} takes ${quoted(declared)}, but got ${String(list.length)} inputs.`);
   }
-  const byName = new Map<string, unknown>(
-    Array.isArray(given) ? declared.map(({ name }, i) => [name, given[i]]) : entries,
-  );
-  for (const name of byName.keys()) {
+  for (const name of list ? [] : Object.keys(given)) {
     if (!declared.some((input) => input.name === name))
       refuse(`The ${noun} has no input '${name}'. It takes ${quoted(declared)}.`);
   }
-  return declared.map((input) => {
-    const tensor = byName.get(input.name);
+  const named = given as Record<string, unknown>;
+  return declared.map((input, i) => {
+    const tensor = list ? list[i] : Object.hasOwn(named, input.name) ? named[input.name] : undefined;
     if (tensor instanceof Tensor) return tensor as Tensor;
     const wanted = 'dtype' in input ? ` It must be ${typeName(input)}.` : '';
     return refuse(`Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}.${wanted}`);

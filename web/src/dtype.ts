@@ -54,6 +54,9 @@ export const byteLength = ({ dtype, shape }: TensorType): number =>
 export const bytesOf = (view: ArrayBufferView): Uint8Array =>
   new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
+export const sameType = (a: TensorType, b: TensorType): boolean =>
+  a.dtype === b.dtype && a.shape.length === b.shape.length && a.shape.every((size, axis) => size === b.shape[axis]);
+
 /** As in messages: `f32[2, 3]`. */
 export const typeName = ({ dtype, shape }: { dtype: DType; shape: readonly (number | string)[] | null }): string =>
   `${dtype}[${shape?.join(', ') ?? '...'}]`;

@@ -1,10 +1,10 @@
 // Runs work on a GPU: it asks the compiler once for each set of sizes and textures, and replays the answer.
 import type { Call, Executor } from './commands.js';
 import type { Compiler, Placed, Recording } from './compiler.js';
-import { byteLength, typeText, type TensorType } from './dtype.js';
+import { byteLength, sameType, typeText, type TensorType } from './dtype.js';
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
-import type { Lease } from './pool.js';
+import { inTurn, type Lease } from './pool.js';
 import { checkDestinations, type PendingRun, type Request, type Runner } from './runner.js';
 import { Tensor } from './tensor.js';
 import { texelsText } from './texels.js';
@@ -25,6 +25,12 @@ const MAX_KEPT_BYTES = 256;
 const placedText = (placed: Placed | undefined): string =>
   placed ? `${typeText(placed)} ${texelsText(placed.texels)}` : '';
 
+const isAlike = (a: Placed | undefined, b: Placed | undefined): boolean =>
+  a && b ? sameType(a, b) && a.texels?.format === b.texels?.format && a.texels?.width === b.texels?.width : a === b;
+
+const areAlike = (a: readonly (Placed | undefined)[], b: readonly (Placed | undefined)[]): boolean =>
+  a.length === b.length && a.every((each, i) => isAlike(each, b[i]));
+
 export class GpuRunner implements Runner {
   readonly #gpu: Gpu;
   readonly #compiler: Compiler;
@@ -32,6 +38,8 @@ export class GpuRunner implements Runner {
   readonly #fixedRows: readonly boolean[];
   /** By the tensors' types and textures and the pinned values, the most recently used last. */
   readonly #prepared = new Map<string, Prepared>();
+  /** Most calls are like the one before, which is quicker to check than a key is to make. */
+  #last: { inputs: readonly Placed[]; into: readonly (Placed | undefined)[]; prepared: Prepared } | undefined;
 
   /** `fixedRows` says which inputs have a last axis that no call changes, which a texture's width may follow. */
   constructor(gpu: Gpu, compiler: Compiler, fixedRows: readonly boolean[]) {
@@ -44,7 +52,7 @@ export class GpuRunner implements Runner {
   capture(tensors: readonly Tensor[]): PendingRun {
     const hosts = tensors.map(({ storage }) => storage.host);
     const inputs = tensors.map((tensor, i): Captured => {
-      const lease = tensor.captureOn(this.#gpu, this.#gpu.usualTexels(tensor, this.#fixedRows[i] ?? false));
+      const lease = tensor.captureOn(this.#gpu, this.#fixedRows[i] ?? false);
       lease.catch(() => undefined);
       const host = hosts[i];
       const bytes = host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined;
@@ -96,22 +104,27 @@ export class GpuRunner implements Runner {
       call.release();
       this.#prepared.delete(oldest);
     }
+    this.#last = this.#compiler.pinned.length === 0 ? { inputs, into, prepared } : undefined;
     return prepared;
   }
 
   async #run(captured: Captured[], request: Request): Promise<Tensor[]> {
     const gpu = this.#gpu;
-    const leases = await Promise.all(captured.map(({ lease }) => lease));
-    const inputs = captured.map((input, i) => ({ ...input, texels: leases[i]?.texels }));
+    const leases: Lease[] = [];
+    for (const { lease } of captured) leases.push(await lease);
+    const inputs = captured.map(({ dtype, shape, bytes }, i) => ({ dtype, shape, bytes, texels: leases[i]?.texels }));
     const given = request.into?.map((to) => (to?.tensor.isOn(gpu) ? to.tensor : undefined)) ?? [];
-    const into = given.map((to) => to && { dtype: to.dtype, shape: to.shape, texels: to.storage.lease?.texels });
-    let prepared: Prepared | undefined;
+    const into = given.some(Boolean)
+      ? given.map((to) => to && { dtype: to.dtype, shape: to.shape, texels: to.storage.lease?.texels })
+      : [];
+    const last = this.#last;
+    let prepared = last && areAlike(last.inputs, inputs) && areAlike(last.into, into) ? last.prepared : undefined;
     while (!prepared) {
       for (const i of this.#compiler.pinned) {
         const input = inputs[i];
         if (input) input.bytes ??= await gpu.read(present(leases[i]), byteLength(input));
       }
-      prepared = await this.#prepare(inputs, into.some(Boolean) ? into : []);
+      prepared = await this.#prepare(inputs, into);
     }
     checkDestinations(prepared.outputs, request);
     if (request.onSteps) await this.#showSteps(prepared, leases, request.onSteps);
@@ -144,8 +157,7 @@ export class GpuRunner implements Runner {
       });
     });
     // Waiting for this would cost a round trip. Whoever reads a result waits for it instead.
-    const valid = Promise.all(inputs.map(async (lease) => lease.valid)).then(() => submitted);
-    valid.catch(() => undefined);
+    const valid = inTurn([...inputs.map((lease) => lease.valid), submitted]);
     for (const lease of results) lease.valid = valid;
     return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
   }

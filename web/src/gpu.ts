@@ -120,7 +120,7 @@ export abstract class Gpu<Memory = unknown> {
     let total = 0;
     const over = this.#reads.findIndex(({ bytes }) => (total += bytes) > this.maxTensorBytes / 2);
     const batch = this.#reads.splice(0, over < 0 ? Infinity : Math.max(over, 1));
-    const verdicts = batch.map(async ({ lease }) => lease.valid);
+    const verdicts = batch.map(({ lease }) => lease.valid);
     const transfer = this.transfer(batch);
     for (const { lease } of batch) lease.release();
     const [outcome, ...faults] = await Promise.allSettled([transfer, ...verdicts]);

@@ -45,17 +45,34 @@ export interface RunOptions {
 /** Disposing of it disposes of each tensor, apart from those that the caller gave in `into`. */
 export type Results = Record<string, Tensor> & Disposable;
 
-/** By the outputs' positions. */
-function destinationsOf(into: RunOptions['into'] = {}, outputs: readonly Declaration[]): (Destination | undefined)[] {
-  const given = new Map(Object.entries(into));
-  const tensors = [...given.values()].filter((each) => !isCanvas(each));
-  const places = tensors.map((tensor) => (tensor as Partial<Tensor> | undefined)?.storage?.lease?.memory ?? tensor);
-  if (new Set(places).size < places.length) refuse('Two outputs cannot go into one tensor.');
-  return outputs.map(({ name }, i) => {
-    const isFirst = outputs.findIndex((output) => output.name === name) === i;
-    if (!isFirst || !given.has(name) || isCanvas(given.get(name))) return undefined;
-    return { name, tensor: checkedDestination(name, given.get(name)) };
-  });
+/** The position of the first output of that name. */
+function positionOf(name: string, outputs: readonly Declaration[]): number {
+  const position = outputs.findIndex((output) => output.name === name);
+  return position >= 0 ? position : refuse(`The model has no output '${name}'. It gives ${quoted(outputs)}.`);
+}
+
+interface Destinations {
+  /** By the outputs' positions. */
+  into: (Destination | undefined)[];
+  canvases: { name: string; position: number; canvas: Canvas }[];
+}
+
+function destinationsOf(given: RunOptions['into'], outputs: readonly Declaration[]): Destinations {
+  const found: Destinations = { into: outputs.map(() => undefined), canvases: [] };
+  const places: unknown[] = [];
+  for (const name in given) {
+    const [position, target] = [positionOf(name, outputs), given[name]];
+    if (isCanvas(target)) {
+      found.canvases.push({ name, position, canvas: target });
+      continue;
+    }
+    const tensor = checkedDestination(name, target);
+    const place = tensor.storage.lease?.memory ?? tensor;
+    if (places.includes(place)) refuse('Two outputs cannot go into one tensor.');
+    places.push(place);
+    found.into[position] = { name, tensor };
+  }
+  return found;
 }
 
 export class Model implements Disposable {
@@ -78,39 +95,30 @@ export class Model implements Disposable {
 
   /** Captures the inputs now. Results stay on the device until `data()` reads them. Overlapping runs queue. */
   async run(inputs: Inputs, options: RunOptions = {}): Promise<Results> {
-    const started = performance.now();
     const { signal, onTiming, onSteps } = options;
+    const started = onTiming ? performance.now() : 0;
     const queue = this.#queue;
     queue.checkWanted(signal);
     const signature =
       this.functions.find(({ name }) => name === (options.function ?? 'main')) ??
       refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
     const { outputs } = signature;
-    for (const wanted of [...(options.outputs ?? []), ...Object.keys(options.into ?? {})]) {
-      if (!outputs.some(({ name }) => name === wanted))
-        refuse(`The model has no output '${wanted}'. It gives ${quoted(outputs)}.`);
-    }
-    const into = options.into && destinationsOf(options.into, outputs);
+    const wanted = (options.outputs ?? outputs.map(({ name }) => name)).map((name) => positionOf(name, outputs));
+    const { into, canvases } = destinationsOf(options.into, outputs);
     const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, onSteps });
-    const own = tensors.filter((_, i) => !into?.[i]);
-    const dispose = (): void => {
-      for (const tensor of own) tensor.dispose();
+    const dispose = (kept: number[] = []): void => {
+      tensors.forEach((tensor, i) => {
+        if (!into[i] && !kept.includes(i)) tensor.dispose();
+      });
     };
-    const named = new Map<string, Tensor>();
     try {
       queue.checkWanted(signal);
-      for (const [name, canvas] of Object.entries(options.into ?? {})) {
-        if (isCanvas(canvas))
-          await paint(name, present(tensors[outputs.findIndex((each) => each.name === name)]), canvas);
-      }
-      outputs.forEach(({ name }, i) => {
-        if ((options.outputs?.includes(name) ?? true) && !named.has(name)) named.set(name, present(tensors[i]));
-        else if (!into?.[i]) tensors[i]?.dispose();
-      });
+      for (const { name, position, canvas } of canvases) await paint(name, present(tensors[position]), canvas);
+      dispose(wanted);
       if (onTiming) {
         await queue.runner.idle();
         const invoke = performance.now() - started;
-        await Promise.all([...named.values()].map((tensor) => tensor.prefetch()));
+        await Promise.all(wanted.map((i) => present(tensors[i]).prefetch()));
         const total = performance.now() - started;
         onTiming({ total, invoke, readback: total - invoke });
       }
@@ -118,7 +126,8 @@ export class Model implements Disposable {
       dispose();
       throw error;
     }
-    return Object.defineProperty(Object.fromEntries(named), Symbol.dispose, { value: dispose }) as Results;
+    const results = Object.fromEntries(wanted.sort((a, b) => a - b).map((i) => [present(outputs[i]).name, tensors[i]]));
+    return Object.defineProperty(results, Symbol.dispose, { value: dispose }) as Results;
   }
 
   /** Frees the model, and the results that it left on a GPU. Runs that have not finished reject. */

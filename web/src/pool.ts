@@ -7,12 +7,25 @@ export const bufferSize = (bytes: number): number => Math.max(Math.ceil(bytes / 
 const MAX_IDLE_COUNT = 256;
 const MAX_IDLE_BYTES = 256 << 20;
 
+/** The verdict on work that cannot have failed. */
+export const SOUND: Promise<void> = Promise.resolve();
+
+/** Rejects with the first of the verdicts that does, and need not be awaited. */
+export function inTurn(verdicts: Promise<void>[]): Promise<void> {
+  return verdicts.reduce((earlier, later) => {
+    if (earlier === SOUND || later === SOUND) return earlier === SOUND ? later : earlier;
+    const both = earlier.then(() => later);
+    both.catch(() => undefined);
+    return both;
+  });
+}
+
 /** A buffer, or a texture with these `texels`, and a count of its owners. */
 export class Lease<Memory = unknown> {
   memory: Memory;
   readonly texels: Texels | undefined;
   /** Settles once the work that fills it is known to be valid. */
-  valid: Promise<void> | undefined;
+  valid = SOUND;
   #onFree: (() => void) | undefined;
   #owners = 1;
 

@@ -1,5 +1,5 @@
 // What a model needs of the device that runs it.
-import { typeName, type TensorType } from './dtype.js';
+import { sameType, typeName, type TensorType } from './dtype.js';
 import { refuse } from './errors.js';
 import type { Tensor } from './tensor.js';
 
@@ -44,7 +44,7 @@ export interface Runner {
 export function checkDestinations(outputs: readonly TensorType[], { into = [] }: Request): void {
   outputs.forEach((type, i) => {
     const given = into[i];
-    if (given && typeName(given.tensor) !== typeName(type))
+    if (given && !sameType(given.tensor, type))
       refuse(`The output '${given.name}' is ${typeName(type)}, so it cannot go into ${typeName(given.tensor)}.`);
   });
 }

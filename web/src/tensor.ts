@@ -14,7 +14,7 @@ import {
 import { present, refuse } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { Snapshot, type ImageOptions } from './images.js';
-import { Lease } from './pool.js';
+import { inTurn, Lease } from './pool.js';
 import { texelCount, type Texels } from './texels.js';
 
 /** A buffer, or a texture with one f32 or four to a texel. */
@@ -220,10 +220,11 @@ export class Tensor<T extends DType = DType> implements Disposable {
   }
 
   /** @internal The elements as they are at this moment, in memory that the caller releases. */
-  async captureOn(gpu: Gpu, texels: Texels | undefined): Promise<Lease> {
+  async captureOn(gpu: Gpu, hasFixedRows: boolean): Promise<Lease> {
     const { host, gpu: own, lease, image } = this.storage;
-    if (image) return (await image.on(gpu)).captureOn(gpu, texels);
-    if (!lease || !this.isOn(gpu)) return gpu.capture(host ?? (await this.snapshot()), this, texels);
+    if (image) return (await image.on(gpu)).captureOn(gpu, hasFixedRows);
+    if (!lease || !this.isOn(gpu))
+      return gpu.capture(host ?? (await this.snapshot()), this, gpu.usualTexels(this, hasFixedRows));
     if (own) return lease.retain();
     this.#home = gpu;
     return this.#duplicate(gpu, lease);
@@ -264,9 +265,7 @@ export class Tensor<T extends DType = DType> implements Disposable {
 
   #duplicate(gpu: Gpu, lease: Lease): Lease {
     const copy = gpu.capture(lease, this, lease.texels);
-    const [filled, copied] = [lease.valid, copy.valid];
-    copy.valid = Promise.resolve(filled).then(() => copied);
-    copy.valid.catch(() => undefined);
+    copy.valid = inTurn([lease.valid, copy.valid]);
     return copy;
   }
 

@@ -105,6 +105,20 @@ for (const device of ['webgpu', 'webgl2', 'cpu']) {
   });
 }
 
+test('takes the frame that a video is showing', async () => {
+  const colour = await page.evaluate(async () => {
+    using model = await weft.load(models.identity, { device: 'webgl2' });
+    const canvas = canvasOf(16, Array(256).fill([0, 255, 0, 255]));
+    const video = Object.assign(document.createElement('video'), { srcObject: canvas.captureStream(), muted: true });
+    const drawing = setInterval(() => canvas.getContext('2d').drawImage(canvas, 0, 0), 20);
+    await video.play();
+    const { y } = await model.run([weft.Tensor.fromImage(video, { shape: [3, 1, 1] })]);
+    clearInterval(drawing);
+    return Array.from(await y.data(), Math.round);
+  });
+  assert.deepEqual(colour, [0, 1, 0]);
+});
+
 test('says what is wrong with an image, its options or a canvas', async () => {
   const messages = await page.evaluate(async () => {
     using model = await weft.load(models.identity, { device: 'cpu' });

@@ -23,6 +23,8 @@ interface Draw {
 
 /** The GPU starts on the first draws while the page issues the next. */
 const DRAWS_PER_FLUSH = 24;
+/** A flush costs as much as a few draws, so fewer than this wait for the next one, or for a read. */
+const LEAST_FLUSHED = 4;
 
 /** Lists share the arenas that have one format and width, and are the same in number among those. */
 function arenaNames({ arenas }: CommandList): string[] {
@@ -139,7 +141,8 @@ export class WebGlExecutor implements Executor<Texture> {
       textureOf(target).attach(gl.DRAW_FRAMEBUFFER);
       gl.viewport(0, 0, width, height);
       gl.drawArrays(gl.TRIANGLES, 0, 3);
-      if ((i + 1) % DRAWS_PER_FLUSH === 0 || i + 1 === draws.length) gl.flush();
+      if ((i + 1) % DRAWS_PER_FLUSH === 0) gl.flush();
     });
+    if (draws.length % DRAWS_PER_FLUSH >= LEAST_FLUSHED) gl.flush();
   }
 }

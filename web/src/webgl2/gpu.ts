@@ -4,7 +4,7 @@ import type { Session } from '../core.js';
 import type { TensorType } from '../dtype.js';
 import { WeftError } from '../errors.js';
 import { Gpu, type Read } from '../gpu.js';
-import type { Lease } from '../pool.js';
+import { SOUND, type Lease } from '../pool.js';
 import { foldIntoTexture, texelBytes, texelsText, type Texels } from '../texels.js';
 import { WebGlExecutor } from './executor.js';
 import { Texture } from './texture.js';
@@ -96,12 +96,11 @@ export class WebGl extends Gpu<Texture> {
     this.checkLoss();
     const known = this.#fault;
     work();
-    const verdict = this.#takeRisk()
-      ? this.fence().then(() => {
-          this.#noteFaults();
-          if (this.#fault && this.#fault !== known) throw this.#fault;
-        })
-      : Promise.resolve();
+    if (!this.#takeRisk()) return SOUND;
+    const verdict = this.fence().then(() => {
+      this.#noteFaults();
+      if (this.#fault && this.#fault !== known) throw this.#fault;
+    });
     verdict.catch(() => undefined);
     return verdict;
   }
