@@ -19,6 +19,7 @@ dependencies:
   - mesa-lavapipe=26.2
   # C++ libraries.
   - fmt=12.2
+  - flatbuffers=25.12
   - cli11=2.7
   - gtest=1.18
   - zlib=1.3
@@ -30,3 +31,8 @@ dependencies:
   - huggingface_hub=1
   - ruff=0.16
   - mypy=1.20
+  # The other formats' own runtimes, which give the tests their expected values.
+  - pip
+  - pip:
+      - ai-edge-litert==2.4.1
+      - jax==0.12.1
