@@ -17,15 +17,18 @@ weft_layer(base)
 weft_layer(text base)
 weft_layer(graph base)
 weft_layer(reference graph)
-weft_layer(import reference)
+weft_layer(program reference)
+weft_layer(import program)
 weft_layer(passes reference)
 weft_layer(kernels graph)
 weft_layer(emit kernels)
 weft_layer(lower emit passes)
-weft_layer(runtime import lower)
+weft_layer(runtime program lower)
 
-# {fmt} is used from its headers. Only its own folder is exposed, since the environment's other headers
-# are not for WebAssembly.
+# {fmt} and FlatBuffers are used from their headers. Only their own folders are exposed, since the environment's
+# other headers are not for WebAssembly.
+weft_expose(flatbuffers "${WEFT_ENV}/include/flatbuffers" flatbuffers_root)
+target_include_directories(weft_program SYSTEM PUBLIC "${flatbuffers_root}")
 find_path(FMT_INCLUDE_DIR fmt/base.h PATHS "${WEFT_ENV}/include" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 weft_expose(fmt "${FMT_INCLUDE_DIR}/fmt" fmt_root)
 target_include_directories(weft_base SYSTEM PUBLIC "${fmt_root}")
@@ -34,7 +37,7 @@ target_compile_definitions(weft_base PUBLIC FMT_USE_LOCALE=0 FMT_OPTIMIZE_SIZE=2
 
 if(EMSCRIPTEN)
   add_executable(weft src/wasm/exports.cpp)
-  target_link_libraries(weft PRIVATE weft_runtime weft_text)
+  target_link_libraries(weft PRIVATE weft_runtime weft_import weft_text)
   set_target_properties(weft PROPERTIES SUFFIX ".wasm")
   target_link_options(weft PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
                       -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1)
@@ -56,7 +59,7 @@ find_library(WGPU_LIBRARY wgpu_native REQUIRED)
 
 weft_layer(device runtime)
 target_link_libraries(weft_device PUBLIC "${WGPU_LIBRARY}" Threads::Threads)
-weft_layer(api device)
+weft_layer(api device import)
 add_library(Weft::weft ALIAS weft_api)
 weft_layer(cli api text)
 target_link_libraries(weft_cli PRIVATE ZLIB::ZLIB)

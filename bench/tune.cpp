@@ -46,7 +46,8 @@ void write_candidates(std::size_t count, std::span<char*> models) {
   std::set<std::string> seen;
   std::vector<std::vector<std::string>> by_rank(count);
   for (const char* path : models) {
-    const Program program = open_program(path, {});
+    Module module = open_module(path, {});
+    const Program& program = module.program(module.find(""));
     if (!program.general_graph()) unsupported("{} must have fixed sizes", path);
     const Fusion fusion = fuse(*program.general_graph(), target);
     for (const auto& [group, output] : fusion.steps) {

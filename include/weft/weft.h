@@ -21,6 +21,7 @@ enum class Device : std::uint8_t { automatic, webgpu, cpu };
 struct LoadOptions {
   Device device = Device::automatic;
   std::map<std::string, std::int64_t> dims;  // fixes open dims by name
+  std::string function;                      // may be left empty where there is only one, or a `main`
 };
 
 // One thread at a time may use a Model.

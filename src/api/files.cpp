@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "import/open_model.h"
+
 namespace weft {
 namespace {
 
@@ -66,7 +68,7 @@ SourcePtr open_file(const std::filesystem::path& path) {
   return std::make_shared<FileSource>(path, status.st_size, std::move(file));
 }
 
-Program open_program(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims) {
+Module open_module(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims) {
   std::unique_ptr<ModelFile> file = open_model(open_file(path));
   for (auto& [location, source] : file->external_files) {
     try {

@@ -3,13 +3,13 @@
 
 #include <filesystem>
 
-#include "runtime/program.h"
+#include "runtime/module.h"
 
 namespace weft {
 
 SourcePtr open_file(const std::filesystem::path& path);
 
 // Opens the model, and the files beside it that hold its weights.
-Program open_program(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims);
+Module open_module(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims);
 
 }  // namespace weft

@@ -67,7 +67,8 @@ Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  auto state = std::make_unique<State>(open_program(path, options.dims));
+  Module module = open_module(path, options.dims);
+  auto state = std::make_unique<State>(module.program(module.find(options.function)));
   state->gpu = open_gpu(options.device, state->program);
   return Model(std::move(state));
 }

@@ -80,12 +80,12 @@ void print_plan(const Report& report) {
   }
 }
 
-void print_signature(const Program& program) {
-  fmt::println("{}\nfunction main", program.name());
-  for (const Declaration& input : program.inputs()) {
+void print_signature(const Function& function) {
+  fmt::println("function {}", function.name);
+  for (const Declaration& input : function.inputs) {
     fmt::println("  input   {}  {}", input.name, type_text(input));
   }
-  for (const Declaration& output : program.outputs()) {
+  for (const Declaration& output : function.outputs) {
     fmt::println("  output  {}  {}", output.name, type_text(output));
   }
 }
@@ -93,23 +93,29 @@ void print_signature(const Program& program) {
 }  // namespace
 
 void inspect_command(const Options& options) {
-  Program program = open_program(options.model, options.load.dims);
+  Module module = open_module(options.model, options.load.dims);
   const bool wants_shaders = !options.shaders.empty();
-  Instance instance{program.general_graph(), {}};
-  if (options.plan || wants_shaders || (options.graph && !instance.graph)) {
-    instance = program.resolve(given_or_sample_inputs(options, program.inputs()));
+  Instance instance;
+  if (options.plan || wants_shaders || options.graph || !options.load.function.empty()) {
+    Program& program = module.program(module.find(options.load.function));
+    instance.graph = program.general_graph();
+    if (options.plan || wants_shaders || (options.graph && !instance.graph)) {
+      instance = program.resolve(given_or_sample_inputs(options, program.inputs()));
+    }
   }
+  module.check();
   const std::string device = options.shaders == "glsl" ? "webgl2" : options.planned_device;
   const Report report = options.plan || wants_shaders ? report_plan(instance, device) : Report();
   if (options.json) {
     std::string fields =
-        str(R"("name":{},"functions":{})", json_string(program.name()), functions_json(program));
+        str(R"("name":{},"functions":{})", json_string(module.name()), functions_json(module));
     if (options.graph) fields += str(R"(,"graph":{})", json_string(to_string(*instance.graph)));
     if (options.plan) fields += str(R"(,"plan":{})", plan_json(report));
     if (wants_shaders) fields += str(R"(,"shaders":[{}])", join(report.shaders, ",", json_string));
     return fmt::println("{{{}}}", fields);
   }
-  if (!wants_shaders) print_signature(program);
+  if (!wants_shaders) fmt::println("{}", module.name());
+  for (std::size_t i = 0; !wants_shaders && i < module.size(); ++i) print_signature(module.signature(i));
   if (options.graph) fmt::print("{}", to_string(*instance.graph));
   if (options.plan) print_plan(report);
   for (std::size_t i = 0; wants_shaders && i < report.shaders.size(); ++i) {

@@ -95,15 +95,13 @@ class CommandLine {
  private:
   CLI::App& add_command(const std::string& name, const std::string& help, void (*action)(const Options&)) {
     CLI::App& command = *app_.add_subcommand(name, help);
-    command.add_option("MODEL,--module", options_.model, "An ONNX file")->required();
-    command.add_option("--function", function_, "The function to call; an ONNX model has one, main");
+    command.add_option("MODEL,--module", options_.model, "An ONNX, TFLite, MLIR or .weft file")->required();
+    command.add_option("--function", options_.load.function,
+                       "The function, unless there is only one or a main");
     add_repeated(command, "--input", options_.inputs, "Once an input: 2x2xf32=1,2,3,4 or @F.npy");
     add_repeated(command, "--dim", dims_, "NAME=N fixes an open dim");
     command.callback([this, action] {
       parse_dims(dims_, options_.load);
-      if (function_ != "main") {
-        fail(ErrorCode::invalid_input, "{} has no function '{}'. It has main.", options_.model, function_);
-      }
       action(options_);
     });
     return command;
@@ -119,7 +117,6 @@ class CommandLine {
 
   CLI::App app_{"Runs neural networks as fused GPU kernels.", "weft"};
   Options options_;
-  std::string function_ = "main";
   std::vector<std::string> dims_;
 };
 

@@ -14,6 +14,7 @@ struct Routine {
 constexpr Routine kRoutines[] = {
     // Floats.
     {"w_float", "fn w_float(bits: u32) -> f32 { return bitcast<f32>(bits); }"},
+    {"w_bits", "fn w_bits(x: f32) -> u32 { return bitcast<u32>(x); }"},
     {"w_nan", "fn w_nan() -> f32 { return w_float(0x7fc00000u); }"},
     {"w_infinity", "fn w_infinity() -> f32 { return w_float(0x7f800000u); }"},
     {"w_magnitude", "fn w_magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }"},
@@ -111,6 +112,22 @@ constexpr Routine kRoutines[] = {
   }
   return select(result, w_with_sign(result, a), whole && floor(b * 0.5) * 2.0 != b);
 })"},
+    // The Maclaurin series, after turning the angle to within a sixteenth of a circle of zero.
+    {"w_atan2", R"(fn w_atan2(y: f32, x: f32) -> f32 {
+  let steep: bool = w_magnitude(y) > w_magnitude(x);
+  let small: f32 = select(abs(y), abs(x), steep);
+  let large: f32 = select(abs(x), abs(y), steep);
+  var t: f32 = select(small / large, 0.0, w_magnitude(small) == 0u || !w_is_finite(large));
+  t = select(1.0, t, w_is_finite(small));
+  let r: f32 = select(t, (t - 1.0) / (t + 1.0), t > 0.4142);
+  let q: f32 = r * r;
+  let tail: f32 = 1.0 / 9.0 - q * (1.0 / 11.0 - q * (1.0 / 13.0 - q * (1.0 / 15.0 - q * (1.0 / 17.0))));
+  var angle: f32 = r - r * q * (1.0 / 3.0 - q * (1.0 / 5.0 - q * (1.0 / 7.0 - q * tail)));
+  angle = select(angle, angle + 0.7853981634, t > 0.4142);
+  angle = select(angle, 1.5707963268 - angle, steep);
+  angle = select(angle, 3.1415926536 - angle, bitcast<u32>(x) >= 0x80000000u);
+  return w_keep_nan(x, w_keep_nan(y, w_with_sign(angle, y)));
+})"},
     // Exact, by long division of the significands.
     {"w_fmod", R"(fn w_fmod(a: f32, b: f32) -> f32 {
   if (!w_is_finite(a) || w_is_nan(b) || w_magnitude(b) < 0x800000u) { return w_nan(); }
@@ -155,6 +172,10 @@ constexpr Routine kRoutines[] = {
 })"},
     {"w_rem_i32",
      "fn w_rem_i32(a: i32, b: i32) -> i32 { return select(a - w_div_i32(a, b) * b, 0, b == 0); }"},
+    {"w_left_u32", "fn w_left_u32(a: u32, b: u32) -> u32 { return select(0u, a << (b & 31u), b < 32u); }"},
+    {"w_left_i32", "fn w_left_i32(a: i32, b: i32) -> i32 { return i32(w_left_u32(u32(a), u32(b))); }"},
+    {"w_right_u32", "fn w_right_u32(a: u32, b: u32) -> u32 { return select(0u, a >> (b & 31u), b < 32u); }"},
+    {"w_right_i32", "fn w_right_i32(a: i32, b: i32) -> i32 { return a >> min(u32(b), 31u); }"},
     {"w_pow_u32", "fn w_pow_u32(a: u32, b: u32) -> u32 { return w_pow_u64(vec2u(a, 0u), vec2u(b, 0u)).x; }"},
     {"w_pow_i32", "fn w_pow_i32(a: i32, b: i32) -> i32 { return i32(w_pow_i64(w_widen(a), w_widen(b)).x); }"},
     {"w_f32_to_i32", R"(fn w_f32_to_i32(x: f32) -> i32 {
@@ -183,6 +204,19 @@ constexpr Routine kRoutines[] = {
      "fn w_less_u64(a: vec2u, b: vec2u) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }"},
     {"w_less_i64", R"(fn w_less_i64(a: vec2u, b: vec2u) -> bool {
   return select(i32(a.y) < i32(b.y), a.x < b.x, a.y == b.y);
+})"},
+    {"w_count64", "fn w_count64(b: vec2u) -> u32 { return select(64u, min(b.x, 64u), b.y == 0u); }"},
+    {"w_left64", R"(fn w_left64(a: vec2u, b: vec2u) -> vec2u {
+  let n: u32 = w_count64(b);
+  return vec2u(w_left_u32(a.x, n), w_left_u32(a.y, n) | w_right_u32(a.x, 32u - n) | w_left_u32(a.x, n - 32u));
+})"},
+    {"w_right_u64", R"(fn w_right_u64(a: vec2u, b: vec2u) -> vec2u {
+  let n: u32 = w_count64(b);
+  return vec2u(w_right_u32(a.x, n) | w_left_u32(a.y, 32u - n) | w_right_u32(a.y, n - 32u), w_right_u32(a.y, n));
+})"},
+    {"w_right_i64", R"(fn w_right_i64(a: vec2u, b: vec2u) -> vec2u {
+  let flip: vec2u = vec2u(u32(i32(a.y) >> 31u));
+  return w_right_u64(a ^ flip, b) ^ flip;
 })"},
     {"w_mul64", R"(fn w_mul64(a: vec2u, b: vec2u) -> vec2u {
   let p: vec2u = vec2u(a.x & 0xffffu, a.x >> 16u);

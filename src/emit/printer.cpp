@@ -26,6 +26,7 @@ std::string_view intrinsic_form(Intrinsic which) {
     case Intrinsic::shift_left: return "$0 << $1";
     case Intrinsic::shift_right: return "$0 >> $1";
     case Intrinsic::bitcast: return "w_float($0)";
+    case Intrinsic::float_bits: return "w_bits($0)";
     case Intrinsic::join_words: return "vec2u($0, $1)";
     case Intrinsic::high_word: return "$0.y";
     case Intrinsic::saturate: return "w_saturate($0)";

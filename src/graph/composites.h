@@ -8,4 +8,7 @@ namespace weft {
 // What `node` computes, built on x in place of its operand.
 Value decompose(const Node& node, Value x);
 
+// A scatter in which each row of the result looks through all the updates for its own.
+Value scatter_by_search(Value scattered);
+
 }  // namespace weft

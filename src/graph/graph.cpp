@@ -31,20 +31,28 @@ std::uint64_t fingerprint(const Graph& graph, const Node& node) {
   if (node.range.source) {
     hasher.add(std::as_bytes(std::span(node.range.source->name()))).add(node.range.offset);
   }
+  if (node.body) add_all(node.body->outputs, [&](NodeId id) { return (*node.body)[id].fingerprint; });
   return hasher.value();
 }
 
 bool same_node(const Node& a, const Node& b) {
   const auto fields = [](const Node& n) {
     return std::tie(n.op, n.dtype, n.shape, n.operands, n.fn, n.axes, n.offsets, n.steps, n.window, n.groups,
-                    n.epsilon, n.rounds, n.range);
+                    n.epsilon, n.rounds, n.range, n.body);
   };
   return fields(a) == fields(b) && identical(a.value, b.value);
 }
 
+bool has_fixed_sizes(const Node& node) {
+  for (NodeId id = 0; node.body && id < node.body->size(); ++id) {
+    if (!has_fixed_sizes((*node.body)[id])) return false;
+  }
+  return is_static(node.shape) && is_static(node.offsets) &&
+         std::ranges::all_of(node.window, [](const WindowAxis& axis) { return axis.before.is_constant(); });
+}
+
 bool is_constant(const Graph& graph, const Node& node) {
-  return node.op != Op::input && is_static(node.shape) && is_static(node.offsets) &&
-         std::ranges::all_of(node.window, [](const WindowAxis& axis) { return axis.before.is_constant(); }) &&
+  return node.op != Op::input && has_fixed_sizes(node) &&
          std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].is_constant; });
 }
 

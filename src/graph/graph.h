@@ -30,9 +30,10 @@ enum class Op : std::uint8_t {
   slice,      // x; element i of each axis is x's offsets + i * steps
 
   // Elementwise, over operands of one shape.
-  map,     // operands; fn
-  cast,    // x; rounds
-  select,  // condition, if true, if false
+  map,      // operands; fn
+  cast,     // x; rounds
+  bitcast,  // x; between a float and an integer of its width
+  select,   // condition, if true, if false
 
   pad,     // x, a scalar; x starts at offsets
   concat,  // pieces; axes = {the axis}
@@ -40,10 +41,14 @@ enum class Op : std::uint8_t {
   // or by the next index tensor where that is kIndexed. Negative indexes count from the end; then they clamp.
   gather,
 
-  reduce,  // x; fn over axes, which stay with size 1
-  matmul,  // [batch..., M, K], [batch..., K, N]
-  conv,    // [N, spatial..., C], [window..., C / groups, outputs]; window, groups
-  pool,    // [N, spatial..., C]; fn over window. Padding takes no part.
+  reduce,   // x; fn over axes, which stay with size 1
+  matmul,   // [batch..., M, K], [batch..., K, N]
+  conv,     // [N, spatial..., C], [window..., C / groups, outputs]; window, groups
+  pool,     // [N, spatial..., C]; fn over window. Padding takes no part.
+  scatter,  // x, rows, updates; fn. See scatter() in ops.h.
+  // A condition, the values that it carries, and those that it only reads. The body takes them all and gives
+  // the first two kinds again, for as long as the condition holds. axes = {which of those this node is}.
+  loop,
   retile,  // x, unchanged, but written to memory anew. Only lowering adds it.
 
   // Composites: composites.h gives their meaning in the ops above.
@@ -76,6 +81,7 @@ struct WindowAxis {
 };
 
 using NodeId = int;
+class Graph;
 
 struct Node {
   Op op = Op::literal;
@@ -93,6 +99,7 @@ struct Node {
   bool rounds = false;  // a cast to a half float may otherwise keep more precision
   Tensor value;
   FileRange range;
+  std::shared_ptr<const Graph> body;
 
   // Set by Graph::add.
   bool is_constant = false;                   // it depends on no input and no open dim

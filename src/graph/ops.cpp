@@ -222,6 +222,16 @@ Value rounding_cast(Value x, DType dtype) {
   return elementwise({.op = Op::cast, .dtype = dtype, .rounds = is_half(dtype)}, {x});
 }
 
+Value bitcast(Value x, DType dtype) {
+  if (byte_width(dtype) != byte_width(x.dtype()) ||
+      (dtype == DType::boolean) != (x.dtype() == DType::boolean)) {
+    invalid("the bits of {} are not those of {}", x.dtype(), dtype);
+  }
+  if (dtype == x.dtype() || (is_int(dtype) && is_int(x.dtype()))) return cast(x, dtype);
+  if (is_float(dtype) && is_float(x.dtype())) x = bitcast(x, DType::u16);
+  return elementwise({.op = Op::bitcast, .dtype = dtype, .rounds = true}, {x});
+}
+
 Value select(Value condition, Value if_true, Value if_false) {
   if (condition.dtype() != DType::boolean) invalid("a condition must be bool, not {}", condition.dtype());
   require_same_type(if_true, if_false);
@@ -289,6 +299,18 @@ Value take(Value x, Value indexes, std::int64_t axis) {
     index_shape.emplace_back(1);
   }
   return gather(x, {reshape(indexes, index_shape)}, std::move(axes), std::move(shape));
+}
+
+Value scatter(Fn fn, Value x, Value rows, Value updates) {
+  require_same_type(x, updates);
+  if (x.rank() != 2 || rows.rank() != 1 || updates.rank() != 2 || !is_signed_int(rows.dtype())) {
+    invalid("cannot scatter {} by {} into {}", updates.shape(), type_text(rows.node()), x.shape());
+  }
+  if (rows.dim(0) == 0 || product(x.shape()) == 0) return x;
+  Node node = derived(Op::scatter, x);
+  node.fn = fn;
+  node.operands.insert(node.operands.end(), {rows.id, broadcast(updates, {rows.dim(0), x.dim(1)}).id});
+  return make(*x.graph, std::move(node));
 }
 
 Value reduce(Fn fn, Value x, Ints axes) {

@@ -25,6 +25,13 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
+using Values = std::vector<Value>;
+
+// Thrown by an import that cannot go on without knowing more: the sizes, and the values of these inputs.
+struct NeedsFacts {
+  std::vector<int> values;
+};
+
 // Adds a finished node, merging it with the view below it where the two are one view.
 Value make(Graph& graph, Node node);
 
@@ -50,6 +57,8 @@ inline Value map(Fn fn, Value a, double b) { return map(fn, a, scalar_like(a, b)
 Value cast(Value x, DType dtype);
 // A cast that the model itself asks for, which the passes keep even where they compute in f32.
 Value rounding_cast(Value x, DType dtype);
+// The same bits, as a type of the same width.
+Value bitcast(Value x, DType dtype);
 Value select(Value condition, Value if_true, Value if_false);
 
 inline Value operator-(Value a) { return map(Fn::neg, a); }
@@ -67,6 +76,9 @@ Value concat(std::vector<Value> pieces, std::int64_t axis);
 Value gather(Value x, const std::vector<Value>& indexes, Ints axes, Shape shape);
 // Replaces `axis` of x by the axes of `indexes`.
 Value take(Value x, Value indexes, std::int64_t axis);
+// For each u in turn, row rows[u] of x becomes fn(that row, updates[u]). A row outside x is skipped.
+// x is [R, W], rows are [U] signed integers and updates [U, W]. fn is second, add, mul, min or max.
+Value scatter(Fn fn, Value x, Value rows, Value updates);
 
 // fn is add, mul, min or max.
 Value reduce(Fn fn, Value x, Ints axes);

@@ -9,7 +9,7 @@ namespace {
 std::string fields_text(const Node& node) {
   constexpr std::size_t kShownElements = 8;
   std::string text;
-  if (node.op == Op::reduce || node.op == Op::pool) text += str(" {}", node.fn);
+  if (node.op == Op::reduce || node.op == Op::pool || node.op == Op::scatter) text += str(" {}", node.fn);
   if (node.op == Op::literal && node.value.size() <= kShownElements) {
     const bool floats = is_float(node.dtype);
     text += " " + (floats ? join(elements<double>(node.value), " ", [](double x) { return str("{:g}", x); })
@@ -33,10 +33,10 @@ std::string fields_text(const Node& node) {
 }  // namespace
 
 std::string_view to_string(Op op) {
-  constexpr std::array kNames{"input",     "literal",   "weight",  "dim",         "iota",       "reshape",
-                              "transpose", "broadcast", "slice",   "map",         "cast",       "select",
-                              "pad",       "concat",    "gather",  "reduce",      "matmul",     "conv",
-                              "pool",      "retile",    "softmax", "log_softmax", "layer_norm", "rms_norm"};
+  constexpr std::array kNames{
+      "input", "literal", "weight",  "dim",    "iota",   "reshape", "transpose",   "broadcast",  "slice",
+      "map",   "cast",    "bitcast", "select", "pad",    "concat",  "gather",      "reduce",     "matmul",
+      "conv",  "pool",    "scatter", "loop",   "retile", "softmax", "log_softmax", "layer_norm", "rms_norm"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::rms_norm) + 1);
   return kNames.at(static_cast<std::size_t>(op));
 }
@@ -46,11 +46,14 @@ std::string type_text(const Node& node) { return str("{}{}", node.dtype, node.sh
 std::string to_string(const Graph& graph) {
   const auto reference = [](NodeId id) { return str("%{}", id); };
   std::string text;
+  const Graph* shown = nullptr;
   for (const Condition& condition : graph.assumptions) text += str("assume {}\n", condition);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     text += str("%{} = {}({}){} : {}\n", id, node.op == Op::map ? to_string(node.fn) : to_string(node.op),
                 join(node.operands, ", ", reference), fields_text(node), type_text(node));
+    if (node.body && std::exchange(shown, node.body.get()) != node.body.get())
+      text += str("{{\n{}}}\n", *node.body);
   }
   return text + str("return {}\n", join(graph.outputs, ", ", reference));
 }

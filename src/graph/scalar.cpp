@@ -31,6 +31,13 @@ Int operator/(Int a, Int b) {
 
 Int operator%(Int a, Int b) { return b == 0 ? Int(0) : a - a / b * b; }
 
+Int operator<<(Int a, Int b) { return b.bits < 64 ? a.bits << b.bits : 0; }
+
+Int operator>>(Int a, Int b) {
+  const std::uint64_t sign = a.negative() ? ~std::uint64_t{0} : 0;
+  return (b.bits < 64 ? (a.bits ^ sign) >> b.bits : 0) ^ sign;
+}
+
 Int power(Int base, Int exponent) {
   if (exponent.negative() && base.magnitude() != 1) return 0;
   Int result = 1;

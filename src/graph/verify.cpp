@@ -1,5 +1,6 @@
 // Each op's rules, stated apart from the code that builds nodes, so that it catches a faulty pass.
 #include <algorithm>
+#include <array>
 
 #include "base/math.h"
 #include "graph/graph.h"
@@ -26,6 +27,9 @@ class NodeCheck {
       case Op::slice: return unary() && same_rank() && per_axis(n.offsets) && per_axis(n.steps) && slices();
       case Op::map: return maps();
       case Op::cast: return arity(1) && same_shapes(0);
+      case Op::bitcast:
+        return arity(1) && same_shapes(0) && byte_width(n.dtype) == byte_width(operand(0).dtype) &&
+               is_float(n.dtype) != is_float(operand(0).dtype) && n.rounds;
       case Op::select:
         return arity(3) && same_shapes(0) && operand(0).dtype == DType::boolean && same_types(1);
       case Op::pad:
@@ -38,6 +42,8 @@ class NodeCheck {
       case Op::matmul: return multiplies();
       case Op::conv: return arity(2) && same_types(0) && slides() && convolves();
       case Op::pool: return unary() && slides() && n.shape.back() == operand(0).shape.back();
+      case Op::scatter: return scatters();
+      case Op::loop: return loops();
       case Op::retile: return unary() && same_shapes(0);
       case Op::softmax:
       case Op::log_softmax:
@@ -118,6 +124,31 @@ class NodeCheck {
            node_.axes.size() == operand(0).shape.size() && same_shapes(1) &&
            operands_from(1, [](const Node& n) { return is_signed_int(n.dtype); }) &&
            std::ranges::all_of(node_.axes, [&](std::int64_t d) { return d >= kIndexed && d < node_.rank(); });
+  }
+
+  bool scatters() const {
+    return arity(3) && node_.rank() == 2 && operand(0).shape == node_.shape &&
+           operand(0).dtype == node_.dtype && operand(1).rank() == 1 && is_signed_int(operand(1).dtype) &&
+           operand(2).dtype == node_.dtype &&
+           operand(2).shape == Shape{operand(1).shape[0], node_.shape[1]} &&
+           contains(std::array{Fn::second, Fn::add, Fn::mul, Fn::min, Fn::max}, node_.fn);
+  }
+
+  bool loops() const {
+    if (!node_.body || node_.axes.size() != 1) return false;
+    const Graph& body = *node_.body;
+    verify(body);
+    const auto alike = [](const Node& a, const Node& b) { return a.dtype == b.dtype && a.shape == b.shape; };
+    if (!arity(body.inputs.size()) || body.outputs.size() > body.inputs.size() || node_.axes[0] < 0 ||
+        node_.axes[0] >= std::ssize(body.outputs)) {
+      return false;
+    }
+    for (std::size_t i = 0; i < body.inputs.size(); ++i) {
+      if (!alike(operand(i), body[body.inputs[i]])) return false;
+      if (i < body.outputs.size() && !alike(operand(i), body[body.outputs[i]])) return false;
+    }
+    return operand(0).dtype == DType::boolean && operand(0).rank() == 0 &&
+           alike(node_, operand(node_.axes[0]));
   }
 
   bool multiplies() const {

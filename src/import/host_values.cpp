@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/math.h"
-#include "import/model_file.h"
+#include "program/model_file.h"
 #include "reference/evaluate.h"
 
 namespace weft {
@@ -26,7 +26,8 @@ std::set<NodeId> open_nodes(Value x) {
     if (node.is_constant || !seen.insert(id).second) continue;
     pending.insert(pending.end(), node.operands.begin(), node.operands.end());
     if (node.op != Op::input) continue;
-    if (product(node.shape).constant() > kMaxPinnedElements) {
+    // A negative position is a loop's parameter.
+    if (node.axes[0] < 0 || product(node.shape).constant() > kMaxPinnedElements) {
       unsupported("a size or an axis is computed from the data");
     }
     inputs.push_back(static_cast<int>(node.axes[0]));
@@ -79,7 +80,7 @@ class SymbolicEvaluator {
       const auto fold = [&](const Dim& a, const Dim& b) { return apply(node, a, b); };
       return {std::accumulate(items.begin() + 1, items.end(), items[0], fold)};
     }
-    if (!is_elementwise(node.op)) throw NeedsFacts{};
+    if (!is_elementwise(node.op) || node.op == Op::bitcast) throw NeedsFacts{};
     Shape result = value(node.operands[0]);
     if (node.op == Op::cast) {
       if (byte_width(node.dtype) < 4) throw NeedsFacts{};

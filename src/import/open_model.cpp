@@ -1,8 +1,9 @@
 // Tells what a file is, so that the wrong one gets a message in plain words.
+#include "import/open_model.h"
+
 #include <algorithm>
 #include <cctype>
 
-#include "import/model_file.h"
 #include "import/onnx/onnx.h"
 
 namespace weft {
@@ -44,9 +45,13 @@ std::string_view mistaken_kind(std::string_view head) {
 
 std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
   const std::string head = source->text(0, 1024);
+  // MLIR text, MLIR bytecode and .vmfb go here.
+
   if (const std::string_view kind = mistaken_kind(head); !kind.empty()) {
     invalid("{} {}.", source->name(), kind);
   }
+
+  // TFLite goes here.
   if (head.size() >= 8 && head.substr(4, 4) == "TFL3") {
     unsupported("{} is a TFLite model. Weft reads ONNX: convert it with tf2onnx.", source->name());
   }

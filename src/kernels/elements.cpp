@@ -49,6 +49,14 @@ Ref cast_element(ir::Builder& b, Ref value, DType to) {
   return wrap(b, b.convert(value, register_type(to)), to);
 }
 
+Ref bitcast_element(ir::Builder& b, Ref value, DType from, DType to) {
+  if (is_half(to)) return from_half_bits(b, packed_bits(b, value, from), to);
+  if (is_float(to)) return b.intrinsic(Intrinsic::bitcast, to, {b.convert(value, DType::u32)});
+  const Ref bits =
+      is_half(from) ? packed_bits(b, value, from) : b.intrinsic(Intrinsic::float_bits, DType::u32, {value});
+  return cast_element(b, bits, to);
+}
+
 Ref apply_function(ir::Builder& b, Fn fn, DType dtype, std::vector<Ref> args) {
   if (dtype == DType::boolean && fn != Fn::bit_and && fn != Fn::bit_or) {
     for (Ref& arg : args) arg = b.convert(arg, DType::u32);

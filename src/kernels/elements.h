@@ -14,6 +14,7 @@ inline bool is_packed(DType dtype) { return byte_width(dtype) < 4; }
 // The tensor's only element.
 ir::Ref constant_element(ir::Builder& b, const Tensor& splat);
 ir::Ref cast_element(ir::Builder& b, ir::Ref value, DType to);
+ir::Ref bitcast_element(ir::Builder& b, ir::Ref value, DType from, DType to);
 // A graph's scalar function on elements of `dtype`.
 ir::Ref apply_function(ir::Builder& b, Fn fn, DType dtype, std::vector<ir::Ref> args);
 

@@ -115,6 +115,7 @@ Ref Fused::compute(NodeId id, const Index& index) {
   args.reserve(node.operands.size());
   for (const NodeId operand : node.operands) args.push_back(load(operand, index));
   if (node.op == Op::cast) return cast_element(b, args[0], node.dtype);
+  if (node.op == Op::bitcast) return bitcast_element(b, args[0], graph[node.operands[0]].dtype, node.dtype);
   if (node.op == Op::select) return b.select(args[0], args[1], args[2]);
   return apply_function(b, node.fn, graph[node.operands[0]].dtype, std::move(args));
 }

@@ -35,7 +35,8 @@ enum class Intrinsic : std::uint8_t {
   shift_left,
   shift_right,  // keeps the sign of an i32
   bitcast,      // of a u32 to an f32
-  join_words,   // (low, high)
+  float_bits,
+  join_words,  // (low, high)
   high_word,
   saturate,  // an i64 to the nearest i32
   from_f16_bits,

@@ -10,7 +10,7 @@ namespace weft {
 namespace {
 
 using ir::Ref;
-using Combine = std::function<Ref(Ref, Ref)>;
+using Join = std::function<Ref(Ref, Ref)>;
 using Transform = std::function<Ref(Ref)>;
 
 // The operand's shape with ones in place of the axes that are, or are not, reduced.
@@ -41,7 +41,7 @@ class Team {
   }
 
   // Combines `transform` of each of the row's elements. Every member gets the result.
-  Ref reduce(Ref identity, const Combine& combine, const Transform& transform) {
+  Ref reduce(Ref identity, const Join& combine, const Transform& transform) {
     const Ref partial = b_.variable(b_.stretch(identity, size_.vectors ? 4 : 1));
     for_each_step([&](const Index& index, ir::Mask inside) {
       b_.assign(partial, combine(b_.read(partial),
@@ -96,7 +96,7 @@ class Team {
   }
 
   // Combines the values of `count` members: `first`, and those that follow it at a distance of `apart`.
-  Ref exchange(Ref value, const Combine& combine, const Expr& first, int apart, int count) {
+  Ref exchange(Ref value, const Join& combine, const Expr& first, int apart, int count) {
     if (count == 1) return value;
     const int array = b_.shared_array(b_.type(value), schedule_.threads_per_row * schedule_.rows_per_group);
     b_.store_shared(array, thread_, value);

@@ -13,7 +13,7 @@ Graph widen_half_floats(const Graph& graph) {
   };
   return rewrite(graph, [&](Value x, const Rewriter&) {
     Node node = x.node();
-    if (node.operands.empty() || node.rounds) return x;
+    if (node.operands.empty() || node.rounds || node.op == Op::loop) return x;
     for (NodeId& operand : node.operands) operand = widened({x.graph, operand}).id;
     if (is_half(node.dtype)) node.dtype = DType::f32;
     const Value twin = make(*x.graph, std::move(node));

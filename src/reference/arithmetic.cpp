@@ -44,6 +44,22 @@ void reduce_as(const Node& node, const Tensor& x, Tensor& out) {
   write_elements(out, 0, std::span<const T>(totals));
 }
 
+template <class T>
+void scatter_as(Fn fn, Operands operands, Tensor& out) {
+  std::vector<T> values = elements<T>(operands[0]);
+  const Ints rows = elements<std::int64_t>(operands[1]);
+  const std::vector<T> updates = elements<T>(operands[2]);
+  const std::int64_t width = out.shape()[1];
+  for (std::int64_t u = 0; u < std::ssize(rows); ++u) {
+    if (rows[u] < 0 || rows[u] >= out.shape()[0]) continue;
+    for (std::int64_t i = 0; i < width; ++i) {
+      T& value = values[rows[u] * width + i];
+      value = apply(describe(fn), out.dtype(), value, updates[u * width + i]);
+    }
+  }
+  write_elements(out, 0, std::span<const T>(values));
+}
+
 // Calls visit(output pixel, input pixel, tap) for each tap that lands on an element.
 template <class Visit>
 void for_each_tap(const Node& node, const Ints& input, const Ints& output, const Ints& symbols, Visit visit) {
@@ -99,6 +115,10 @@ void reduce(const Node& node, const Tensor& x, Tensor& out) {
   } else {
     reduce_as<std::int64_t>(node, x, out);
   }
+}
+
+void scatter(Fn fn, Operands operands, Tensor& out) {
+  (is_float(out.dtype()) ? scatter_as<double> : scatter_as<std::int64_t>)(fn, operands, out);
 }
 
 void matmul(const Tensor& a, const Tensor& b, Tensor& out) {

@@ -15,6 +15,13 @@ Tensor evaluate_composite(const Node& node, const Tensor& x) {
   return evaluate(graph, {&x, 1})[0];
 }
 
+std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands, const Ints& symbols) {
+  std::vector<Tensor> state(operands.begin(), operands.end());
+  while (element<std::int64_t>(state[0], 0) != 0)
+    std::ranges::copy(evaluate(*node.body, state, symbols), state.begin());
+  return state;
+}
+
 // Computes just what `wanted` needs, and drops each value after its last use.
 std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, std::span<const Tensor> inputs,
                         const Ints& symbols) {
@@ -38,9 +45,19 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
     }
     return values;
   };
+  // The nodes of one loop share one run of it.
+  std::map<std::pair<const Graph*, std::vector<NodeId>>, std::vector<Tensor>> loops;
   for (auto& [id, slot] : slots) {
     const Node& node = graph[id];
-    ensure(node.op != Op::input || node.axes[0] < std::ssize(inputs), "every input has a value");
+    if (node.op == Op::loop) {
+      std::vector<Tensor>& results = loops[{node.body.get(), node.operands}];
+      const std::vector<Tensor> operands = take(node.operands);
+      if (results.empty()) results = run_loop(node, operands, symbols);
+      slot.value = results.at(node.axes[0]);
+      continue;
+    }
+    ensure(node.op != Op::input || static_cast<std::uint64_t>(node.axes[0]) < inputs.size(),
+           "every input has a value");
     slot.value =
         node.op == Op::input ? inputs[node.axes[0]] : evaluate_node(node, take(node.operands), symbols);
   }
@@ -64,6 +81,9 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
     case Op::slice: reference::view(node, operands[0], symbols, out); break;
     case Op::map: reference::map(node.fn, operands, out); break;
     case Op::cast: reference::cast(operands[0], out); break;
+    case Op::bitcast: return {node.dtype, shape, operands[0].bytes()};
+    case Op::scatter: reference::scatter(node.fn, operands, out); break;
+    case Op::loop: return run_loop(node, operands, symbols).at(node.axes[0]);
     case Op::select: reference::select(operands, out); break;
     case Op::pad: reference::pad(node, operands, symbols, out); break;
     case Op::concat: reference::concat(node, operands, out); break;

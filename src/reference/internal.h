@@ -42,6 +42,7 @@ void gather(const Node& node, Operands operands, Tensor& out);
 void map(Fn fn, Operands operands, Tensor& out);
 void cast(const Tensor& x, Tensor& out);
 void reduce(const Node& node, const Tensor& x, Tensor& out);
+void scatter(Fn fn, Operands operands, Tensor& out);
 void matmul(const Tensor& a, const Tensor& b, Tensor& out);
 void conv(const Node& node, Operands operands, const Ints& symbols, Tensor& out);
 void pool(const Node& node, const Tensor& x, const Ints& symbols, Tensor& out);

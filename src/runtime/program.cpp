@@ -41,14 +41,6 @@ void refine(Declaration& output, const Node& node) {
   output.shape = std::move(dims);
 }
 
-std::string declaration_json(const Declaration& declaration) {
-  const auto dim_json = [](const DeclaredDim& dim) {
-    return dim.size >= 0 ? dim_text(dim) : json_string(dim_text(dim));
-  };
-  return str(R"({{"name":{},"dtype":"{}","shape":{}}})", json_string(declaration.name), declaration.dtype,
-             declaration.shape ? "[" + join(*declaration.shape, ",", dim_json) + "]" : "null");
-}
-
 }  // namespace
 
 std::vector<TensorType> Instance::output_types() const {
@@ -59,28 +51,9 @@ std::vector<TensorType> Instance::output_types() const {
   return types;
 }
 
-Program::Program(std::unique_ptr<ModelFile> file, const std::map<std::string, std::int64_t>& dims)
-    : file_(std::move(file)) {
-  fix_dims(dims);
+Program::Program(std::shared_ptr<const ModelFile> file, std::size_t function)
+    : file_(std::move(file)), function_(function), signature_(file_->functions.at(function)) {
   import_general();
-}
-
-void Program::fix_dims(const std::map<std::string, std::int64_t>& dims) {
-  std::vector<std::string> open;
-  for (Declaration& input : file_->inputs) {
-    if (!input.shape) continue;
-    for (DeclaredDim& dim : *input.shape) {
-      if (dim.size >= 0 || dim.name.empty()) continue;
-      if (!contains(open, dim.name)) open.push_back(dim.name);
-      if (const auto given = dims.find(dim.name); given != dims.end()) dim.size = given->second;
-    }
-  }
-  for (const auto& [dim, size] : dims) {
-    if (size < 0) fail(ErrorCode::invalid_input, "the dim '{}' cannot be {}.", dim, size);
-    if (contains(open, dim)) continue;
-    fail(ErrorCode::invalid_input, "{} has no open dim '{}'. It has {}.", name(), dim,
-         open.empty() ? "none" : join(open, ", "));
-  }
 }
 
 void Program::import_general() {
@@ -102,13 +75,13 @@ void Program::import_general() {
     }
   }
   try {
-    general_ = std::make_shared<const Graph>(optimise(file_->import(facts)));
+    general_ = std::make_shared<const Graph>(optimise(file_->import(function_, facts)));
   } catch (const NeedsFacts& needs) {
     pinned_ = needs.values;
     return;
   }
   for (std::size_t i = 0; i < outputs().size(); ++i) {
-    refine(file_->outputs[i], (*general_)[general_->outputs[i]]);
+    refine(signature_.outputs[i], (*general_)[general_->outputs[i]]);
   }
 }
 
@@ -156,7 +129,7 @@ std::shared_ptr<const Graph> Program::specialise(std::span<const Argument> argum
       return known->graph;
     }
     try {
-      auto graph = std::make_shared<const Graph>(optimise(file_->import(facts)));
+      auto graph = std::make_shared<const Graph>(optimise(file_->import(function_, facts)));
       ensure(all_hold(graph->assumptions, {}), "import at fixed sizes assumes nothing false");
       return specialised_.add({std::move(facts), std::move(graph)}).graph;
     } catch (const NeedsFacts& needs) {
@@ -200,11 +173,6 @@ Instance Program::resolve(std::span<const Tensor> inputs) {
 std::string type_text(const Declaration& declaration) {
   return str("{}[{}]", declaration.dtype,
              declaration.shape ? join(*declaration.shape, ", ", dim_text) : "...");
-}
-
-std::string functions_json(const Program& program) {
-  return str(R"([{{"name":"main","inputs":[{}],"outputs":[{}]}}])",
-             join(program.inputs(), ",", declaration_json), join(program.outputs(), ",", declaration_json));
 }
 
 }  // namespace weft

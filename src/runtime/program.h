@@ -1,4 +1,5 @@
-// A model file, ready to be called: it checks a call's inputs, and finds the graph that serves them.
+// A function of a model file, ready to be called: it checks a call's inputs, and finds the graph that serves
+// them.
 #pragma once
 
 #include <map>
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "base/recent.h"
-#include "import/model_file.h"
+#include "program/model_file.h"
 
 namespace weft {
 
@@ -29,12 +30,12 @@ struct Instance {
 
 class Program {
  public:
-  // `dims` fixes open dims by name.
-  Program(std::unique_ptr<ModelFile> file, const std::map<std::string, std::int64_t>& dims);
+  Program(std::shared_ptr<const ModelFile> file, std::size_t function);
 
   const std::string& name() const { return file_->name; }
-  const std::vector<Declaration>& inputs() const { return file_->inputs; }
-  const std::vector<Declaration>& outputs() const { return file_->outputs; }
+  const Function& signature() const { return signature_; }
+  const std::vector<Declaration>& inputs() const { return signature_.inputs; }
+  const std::vector<Declaration>& outputs() const { return signature_.outputs; }
 
   // The graph over the open dims. There is none where import must know more than the file says.
   const std::shared_ptr<const Graph>& general_graph() const { return general_; }
@@ -51,13 +52,14 @@ class Program {
     std::shared_ptr<const Graph> graph;
   };
 
-  void fix_dims(const std::map<std::string, std::int64_t>& dims);
   void import_general();
   void check(std::span<const Argument> arguments) const;
   std::string bind_symbols(std::span<const Argument> arguments, Ints& symbols) const;
   std::shared_ptr<const Graph> specialise(std::span<const Argument> arguments);
 
-  std::unique_ptr<ModelFile> file_;
+  std::shared_ptr<const ModelFile> file_;
+  std::size_t function_;
+  Function signature_;
   std::shared_ptr<const Graph> general_;
   std::vector<Ints> symbol_ids_;  // for each axis of each input; -1 where it is fixed
   std::vector<std::string> symbol_names_;
@@ -67,7 +69,5 @@ class Program {
 
 // "f32[batch, 3, 224, 224]"
 std::string type_text(const Declaration& declaration);
-// The inputs and outputs as JSON, in the form of the JavaScript API's `functions`.
-std::string functions_json(const Program& program);
 
 }  // namespace weft

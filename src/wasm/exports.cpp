@@ -6,7 +6,7 @@
 
 #include "emit/dialect.h"
 #include "emit/routines.h"
-#include "import/pixels.h"
+#include "program/pixels.h"
 #include "reference/evaluate.h"
 #include "runtime/gpu_compiler.h"
 #include "text/tensor_text.h"
@@ -112,7 +112,7 @@ WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double si
   });
 }
 
-// In place of a file, one of the models of import/pixels.h. `type` is as in tensor text.
+// In place of a file, one of the models of program/pixels.h. `type` is as in tensor text.
 WEFT_EXPORT(open_image_reader)(Session* session, const char* type, bool channels_first)->int {
   return answer(*session, [&] {
     session->file = pixels_to_tensor({parse_tensor_type(type).shape, channels_first});

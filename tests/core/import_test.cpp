@@ -9,7 +9,7 @@ namespace {
 constexpr const char* kDigits = "samples/digits/digits.onnx";
 
 Program program_of(const std::string& bytes) {
-  return {open_model(std::make_shared<MemorySource>("model.onnx", std::as_bytes(std::span(bytes)))), {}};
+  return {open_model(std::make_shared<MemorySource>("model.onnx", std::as_bytes(std::span(bytes)))), 0};
 }
 
 std::string sample_bytes() {

@@ -1,4 +1,4 @@
-// Calls one loaded model several times, for hosts.py: weft_calls DEVICE MODEL CALL...
+// Calls one loaded model several times, for hosts.py: weft_calls DEVICE MODEL FUNCTION CALL...
 // Each CALL is a file of .npy arrays, and the results go to CALL.out.
 #include <fstream>
 
@@ -10,8 +10,9 @@ int main(int argc, char** argv) {
   using namespace weft;
   try {
     const std::vector<std::string> args(argv, argv + argc);
-    Model model = Model::load(args.at(2), {.device = args.at(1) == "cpu" ? Device::cpu : Device::webgpu});
-    for (const std::string& call : std::span(args).subspan(3)) {
+    Model model = Model::load(
+        args.at(2), {.device = args.at(1) == "cpu" ? Device::cpu : Device::webgpu, .function = args.at(3)});
+    for (const std::string& call : std::span(args).subspan(4)) {
       const SourcePtr file = open_file(call);
       std::ofstream out(call + ".out", std::ios::binary);
       for (const Tensor& result : model.run(file->size() > 0 ? read_npy(*file) : std::vector<Tensor>())) {

@@ -54,7 +54,7 @@ def load_arrays(path):
     return arrays
 
 
-def run_natively(device, model, calls):
+def run_natively(device, model, calls, function=""):
     with tempfile.TemporaryDirectory() as folder:
         paths = [f"{folder}/{i}" for i in range(len(calls))]
         for path, call in zip(paths, calls, strict=True):
@@ -62,7 +62,7 @@ def run_natively(device, model, calls):
                 for array in call:
                     np.save(file, array)
         done = subprocess.run(
-            [BUILD / "native/weft_calls", device, model, *paths], capture_output=True, text=True, check=False
+            [BUILD / "native/weft_calls", device, model, function, *paths], capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
             return done.stderr.strip() or f"ended with {done.returncode}"
@@ -80,17 +80,17 @@ def run_in_chromium(device, jobs):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         listed = []
-        for i, (model, calls) in enumerate(jobs):
+        for i, (model, calls, *function) in enumerate(jobs):
             (folder / str(i)).symlink_to(Path(model).absolute().parent)
             encoded = [[encode(array) for array in call] for call in calls]
-            listed.append({"model": f"{i}/{Path(model).name}", "device": device, "calls": encoded})
+            listed.append({"model": f"{i}/{Path(model).name}", "device": device, "calls": encoded, "function": next(iter(function), None)})
         (folder / "jobs.json").write_text(json.dumps(listed))
         outcomes = run_page(BUILD / "site", folder, [("script", "models")], timeout=900)
     return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
 
 
 def run_all(host, jobs):
-    """A job is a model and the inputs of each call to it. Each gives its calls' results, or an error as text."""
+    """A job is a model, the inputs of each call, and perhaps a function. Each gives its results, or an error as text."""
     place, device = host.split("-")
     if place == "chromium":
         return run_in_chromium(device, jobs)

@@ -114,6 +114,7 @@ class OnnxFile final : public ModelFile {
   explicit OnnxFile(SourcePtr source) : source_(std::move(source)), model_(parse_model(*source_)) {
     name = source_->name();
     const GraphProto& graph = model_.graph;
+    auto& [function_name, inputs, outputs] = functions.emplace_back("main");
     for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
     // Older files list their weights among the inputs.
     for (const ValueProto& value : graph.inputs) {
@@ -130,7 +131,7 @@ class OnnxFile final : public ModelFile {
     refuse_early();
   }
 
-  Graph import(const Facts& facts) const override {
+  Graph import(std::size_t /*function*/, const Facts& facts) const override {
     Import run(*this, refusals_);
     return run.finish(facts);
   }
@@ -142,14 +143,16 @@ class OnnxFile final : public ModelFile {
     Import(const OnnxFile& file, Refusals refusals) : file_(file), refusals_(std::move(refusals)) {}
 
     Graph finish(const Facts& facts) {
-      for (int i = 0; i < std::ssize(file_.inputs); ++i) {
-        const Value x = input(graph_, file_.inputs[i].dtype, facts.shapes.at(i));
+      for (int i = 0; i < std::ssize(file_.functions[0].inputs); ++i) {
+        const Value x = input(graph_, file_.functions[0].inputs[i].dtype, facts.shapes.at(i));
         const auto pinned = facts.values.find(i);
-        values_[file_.inputs[i].name] = pinned == facts.values.end() ? x : literal(graph_, pinned->second);
+        values_[file_.functions[0].inputs[i].name] =
+            pinned == facts.values.end() ? x : literal(graph_, pinned->second);
       }
       for (const NodeProto* node : dependency_order(file_.model_.graph)) visit(*node);
       refusals_.raise_if_any(file_.name);
-      for (const Declaration& output : file_.outputs) graph_.outputs.push_back(lookup(output.name).id);
+      for (const Declaration& output : file_.functions[0].outputs)
+        graph_.outputs.push_back(lookup(output.name).id);
       return std::move(graph_);
     }
 
@@ -254,7 +257,7 @@ class OnnxFile final : public ModelFile {
   // Import adds the unsupported options to the list. Where it has to wait, what is known is told now.
   void refuse_early() const {
     const auto ranked = [](const Declaration& declaration) { return declaration.shape.has_value(); };
-    if (!signature_known_ || !external_files.empty() || !std::ranges::all_of(inputs, ranked)) {
+    if (!signature_known_ || !external_files.empty() || !std::ranges::all_of(functions[0].inputs, ranked)) {
       refusals_.raise_if_any(name);
     }
   }

@@ -1,7 +1,7 @@
 // The ONNX importer's entry points.
 #pragma once
 
-#include "import/model_file.h"
+#include "program/model_file.h"
 
 namespace weft::onnx {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "import/model_file.h"
 #include "import/onnx/wire.h"
+#include "program/model_file.h"
 
 namespace weft::onnx {
 

@@ -1,4 +1,4 @@
-#include "import/pixels.h"
+#include "program/pixels.h"
 
 #include <functional>
 
@@ -13,11 +13,11 @@ class BuiltIn final : public ModelFile {
 
   BuiltIn(std::vector<Declaration> declared, Body body) : body_(std::move(body)) {
     name = "The image";
-    inputs = std::move(declared);
-    outputs = {{.name = "result"}};
+    functions = {{"main", std::move(declared), {{.name = "result"}}}};
   }
 
-  Graph import(const Facts& facts) const override {
+  Graph import(std::size_t /*function*/, const Facts& facts) const override {
+    const std::vector<Declaration>& inputs = functions[0].inputs;
     Graph graph;
     std::vector<Value> values;
     for (std::size_t i = 0; i < inputs.size(); ++i)

@@ -1,4 +1,4 @@
-// What an importer gives the rest of Weft: a signature, and a graph for any facts about the inputs.
+// What an importer gives the rest of Weft: its functions, and a graph of each for any facts about the inputs.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/ops.h"
 #include "weft/declaration.h"
 
 namespace weft {
@@ -18,9 +18,10 @@ struct Facts {
   std::map<int, Tensor> values;  // by input position
 };
 
-// Thrown by an import that cannot go on without knowing more: the sizes, and the values of these inputs.
-struct NeedsFacts {
-  std::vector<int> values;
+struct Function {
+  std::string name;
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
 };
 
 class ModelFile {
@@ -30,16 +31,13 @@ class ModelFile {
   ModelFile& operator=(const ModelFile&) = delete;
   virtual ~ModelFile() = default;
 
-  virtual Graph import(const Facts& facts) const = 0;
+  // May throw NeedsFacts.
+  virtual Graph import(std::size_t function, const Facts& facts) const = 0;
 
   std::string name;
-  std::vector<Declaration> inputs;
-  std::vector<Declaration> outputs;
+  std::vector<Function> functions;
   // Other files that hold weights, by path from the model's folder. The host fills these in before import.
   std::map<std::string, SourcePtr> external_files;
 };
-
-// Tells the format by content, and reads all but the weights.
-std::unique_ptr<ModelFile> open_model(const SourcePtr& source);
 
 }  // namespace weft

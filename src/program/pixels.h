@@ -2,7 +2,7 @@
 // A driver only moves pixels, and these do the rest on any device.
 #pragma once
 
-#include "import/model_file.h"
+#include "program/model_file.h"
 
 namespace weft {
 
