@@ -10,12 +10,35 @@
 namespace weft {
 namespace {
 
+// Results are copied, since one may share its elements with an input or with the model.
+std::vector<Tensor> run_on_cpu(const Instance& instance, std::span<const Tensor> inputs) {
+  std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
+  for (Tensor& result : results) result = Tensor(result.dtype(), result.shape(), result.bytes());
+  return results;
+}
+
 class GpuRunner {
  public:
   explicit GpuRunner(const webgpu::Adapter& adapter)
       : gpu_(adapter), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
 
-  std::vector<Tensor> run(const Instance& instance, std::span<const Tensor> inputs) {
+  std::vector<Tensor> run(const Instance& instance, std::vector<Tensor> values) {
+    const Staging& staging = compiler_.stages(instance);
+    const auto pick = [&](const std::vector<int>& numbers) {
+      return permuted(values, Ints(numbers.begin(), numbers.end()));
+    };
+    for (const Staging::Stage& stage : staging.stages) {
+      const Instance part{stage.graph, instance.symbols};
+      const std::vector<Tensor> inputs = pick(stage.inputs);
+      for (Tensor& result : stage.why_on_cpu.empty() ? run_stage(part, inputs) : run_on_cpu(part, inputs)) {
+        values.push_back(std::move(result));
+      }
+    }
+    return pick(staging.outputs);
+  }
+
+ private:
+  std::vector<Tensor> run_stage(const Instance& instance, std::span<const Tensor> inputs) {
     const Prepared* prepared = calls_.find([&](const Prepared& p) {
       return p.instance.graph == instance.graph && p.instance.symbols == instance.symbols;
     });
@@ -26,7 +49,6 @@ class GpuRunner {
     return executor_.run(prepared->call, inputs);
   }
 
- private:
   struct Prepared {
     Instance instance;
     webgpu::Executor::Call call;
@@ -38,13 +60,8 @@ class GpuRunner {
   Recent<Prepared> calls_{16};
 };
 
-bool takes_f64(const Program& program) {
-  const auto is_f64 = [](const Declaration& declaration) { return declaration.dtype == DType::f64; };
-  return std::ranges::any_of(program.inputs(), is_f64) || std::ranges::any_of(program.outputs(), is_f64);
-}
-
-std::unique_ptr<GpuRunner> open_gpu(Device wanted, const Program& program) {
-  if (wanted == Device::cpu || (wanted == Device::automatic && takes_f64(program))) return nullptr;
+std::unique_ptr<GpuRunner> open_gpu(Device wanted) {
+  if (wanted == Device::cpu) return nullptr;
   const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
   if (wanted == Device::automatic && (adapters.empty() || !adapters[0].is_hardware)) return nullptr;
   if (adapters.empty()) {
@@ -69,7 +86,7 @@ Model::~Model() = default;
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   Module module = open_module(path, options.dims);
   auto state = std::make_unique<State>(module.program(module.find(options.function)));
-  state->gpu = open_gpu(options.device, state->program);
+  state->gpu = open_gpu(options.device);
   return Model(std::move(state));
 }
 
@@ -79,11 +96,7 @@ Device Model::device() const { return state_->gpu ? Device::webgpu : Device::cpu
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs) {
   const Instance instance = state_->program.resolve(inputs);
-  if (state_->gpu) return state_->gpu->run(instance, inputs);
-  // Results are copied, since one may share its elements with an input or with the model.
-  std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
-  for (Tensor& result : results) result = Tensor(result.dtype(), result.shape(), result.bytes());
-  return results;
+  return state_->gpu ? state_->gpu->run(instance, inputs) : run_on_cpu(instance, inputs);
 }
 
 }  // namespace weft

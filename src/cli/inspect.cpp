@@ -18,10 +18,11 @@ Target target_named(std::string_view device) {
 }
 
 struct Step {
+  std::string device;
   std::string kernel;
   std::string result;
   std::string origin;
-  std::uint32_t shader;
+  std::optional<std::uint32_t> shader;  // none for a CPU step
 };
 
 struct Report {
@@ -33,36 +34,54 @@ struct Report {
   std::int64_t weight_bytes = 0;
 };
 
-Report report_plan(const Instance& instance, const std::string& device) {
-  GpuCompiler compiler(target_named(device));
+void report_stage(Report& report, GpuCompiler& compiler, const Instance& instance,
+                  std::set<std::uint32_t>& weights) {
   const CommandList list = compiler.record(instance);
   const Plan& plan = compiler.plan(instance);
-  Report report{.device = device, .guards = plan.guards};
+  report.guards.insert(report.guards.end(), plan.guards.begin(), plan.guards.end());
+  auto next = list.dispatches.begin();
   for (std::size_t i = 0; i < plan.dispatches.size(); ++i) {
     const Group& group = plan.fusion->steps[i].group;
     const Node& root = plan.fusion->graph[group.root];
     if (product(sizes_of(root.shape, instance.symbols)) == 0) continue;
     const auto& origin = plan.fusion->graph[group.anchor >= 0 ? group.anchor : group.root].origin;
-    const std::uint32_t shader = list.dispatches[report.steps.size()].shader;
-    report.steps.push_back({plan.dispatches[i].description, type_text(root), origin ? *origin : "", shader});
-    if (shader == report.shaders.size()) report.shaders.push_back(compiler.shader(shader));
-  }
-  for (const CommandList::Binding& arena : list.arenas) report.activation_bytes += arena.bytes;
-  std::set<std::uint32_t> weights;
-  for (const CommandList::Dispatch& dispatch : list.dispatches) {
+    const CommandList::Dispatch& dispatch = *next++;
+    report.steps.push_back({report.device, plan.dispatches[i].description, type_text(root),
+                            origin ? *origin : "", dispatch.shader});
+    if (dispatch.shader == report.shaders.size()) report.shaders.push_back(compiler.shader(dispatch.shader));
     for (const CommandList::Binding& binding : dispatch.bindings) {
       if (binding.space == CommandList::Space::weight && weights.insert(binding.index).second) {
         report.weight_bytes += binding.bytes;
       }
     }
   }
+  std::int64_t activation_bytes = 0;
+  for (const CommandList::Binding& arena : list.arenas) activation_bytes += arena.bytes;
+  report.activation_bytes = std::max(report.activation_bytes, activation_bytes);
+}
+
+Report report_plan(const Instance& instance, const std::string& device) {
+  GpuCompiler compiler(target_named(device));
+  Report report{.device = device};
+  std::set<std::uint32_t> weights;
+  for (const Staging::Stage& stage : compiler.stages(instance).stages) {
+    if (stage.why_on_cpu.empty()) {
+      report_stage(report, compiler, {stage.graph, instance.symbols}, weights);
+      continue;
+    }
+    const Graph& graph = *stage.graph;
+    const auto& origin = graph[graph.outputs[0]].origin;
+    const std::string results = join(graph.outputs, ", ", [&](NodeId id) { return type_text(graph[id]); });
+    report.steps.push_back({"cpu", "CPU step for " + stage.why_on_cpu, results, origin ? *origin : ""});
+  }
   return report;
 }
 
 std::string plan_json(const Report& report) {
   const auto step_json = [&](const Step& step) {
-    return str(R"({{"device":"{}","kernel":{},"result":{},"origin":{},"shader":{}}})", report.device,
-               json_string(step.kernel), json_string(step.result), json_string(step.origin), step.shader);
+    return str(R"({{"device":"{}","kernel":{},"result":{},"origin":{},"shader":{}}})", step.device,
+               json_string(step.kernel), json_string(step.result), json_string(step.origin),
+               step.shader ? str("{}", *step.shader) : "null");
   };
   return str(R"({{"steps":[{}],"shaders":{},"weightBytes":{},"activationBytes":{}}})",
              join(report.steps, ",", step_json), report.shaders.size(), report.weight_bytes,
@@ -76,7 +95,8 @@ void print_plan(const Report& report) {
   for (const Condition& guard : report.guards) fmt::println("  while {}", to_string(guard));
   for (std::size_t i = 0; i < report.steps.size(); ++i) {
     const Step& step = report.steps[i];
-    fmt::println("{:4}  {} -> {}  shader {}  {}", i, step.kernel, step.result, step.shader, step.origin);
+    fmt::println("{:4}  {} -> {}  {}{}", i, step.kernel, step.result,
+                 step.shader ? str("shader {}  ", *step.shader) : "", step.origin);
   }
 }
 

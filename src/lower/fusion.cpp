@@ -18,28 +18,6 @@ bool is_anchor(Op op) { return op >= Op::reduce; }
 // Whether the op reads each element of its operands many times.
 bool rereads(Op op) { return op == Op::matmul || op == Op::conv || op == Op::pool; }
 
-// Constants are worked out on the host, except those that would take far more room than what they come from.
-std::vector<bool> find_weights(const Graph& graph) {
-  constexpr double kAlwaysSmall = 1 << 16;
-  std::vector<bool> foldable(graph.size());
-  std::vector<bool> weights(graph.size());
-  std::vector<double> source(graph.size());  // the elements of the literals and weights below each node
-  const auto count = [&](NodeId id) { return static_cast<double>(product(graph[id].shape).constant()); };
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (!node.is_constant) continue;
-    if (node.op == Op::literal || node.op == Op::weight) source[id] = count(id);
-    for (const NodeId operand : node.operands) source[id] += source[operand];
-    const auto modest = [&](NodeId part) { return count(part) <= 4 * source[id] + kAlwaysSmall; };
-    const auto usable = [&](NodeId operand) { return foldable[operand] && modest(operand); };
-    const bool computable = std::ranges::all_of(node.operands, usable);
-    weights[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
-    // What views a re-tiled weight is left for kernels, or the weight would be folded back.
-    foldable[id] = computable && node.op != Op::retile && (modest(id) || node.op == Op::broadcast);
-  }
-  return weights;
-}
-
 class Fuser {
  public:
   Fuser(Fusion& fusion, const Target& target, const Boundary& boundary)
@@ -114,10 +92,8 @@ class Fuser {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (!nodes_[id].live) continue;
-      if (node.dtype == DType::f64) {
-        unsupported("{} works in f64, which GPUs lack. Run the model on the cpu device",
-                    node.origin ? *node.origin : "an input");
-      }
+      ensure(node.dtype != DType::f64 && (node.op != Op::loop || fusion_.is_weight[id]),
+             "f64 and loops are on the CPU");
       if (node.op == Op::input || fusion_.is_weight[id]) {
         const bool padded = target_.draws && node.op != Op::input && byte_width(node.dtype) == 4;
         fusion_.storage[id] = Storage{node.dtype, padded ? with_rows_in_texels(node.shape) : node.shape};
@@ -303,6 +279,27 @@ class Fuser {
 };
 
 }  // namespace
+
+std::vector<bool> find_weights(const Graph& graph) {
+  constexpr double kAlwaysSmall = 1 << 16;
+  std::vector<bool> foldable(graph.size());
+  std::vector<bool> weights(graph.size());
+  std::vector<double> source(graph.size());  // the elements of the literals and weights below each node
+  const auto count = [&](NodeId id) { return static_cast<double>(product(graph[id].shape).constant()); };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!node.is_constant) continue;
+    if (node.op == Op::literal || node.op == Op::weight) source[id] = count(id);
+    for (const NodeId operand : node.operands) source[id] += source[operand];
+    const auto modest = [&](NodeId part) { return count(part) <= 4 * source[id] + kAlwaysSmall; };
+    const auto usable = [&](NodeId operand) { return foldable[operand] && modest(operand); };
+    const bool computable = std::ranges::all_of(node.operands, usable);
+    weights[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
+    // What views a re-tiled weight is left for kernels, or the weight would be folded back.
+    foldable[id] = computable && node.op != Op::retile && (modest(id) || node.op == Op::broadcast);
+  }
+  return weights;
+}
 
 Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) {
   Fusion fusion{.graph = prepare_for(graph, target)};

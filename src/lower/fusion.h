@@ -20,6 +20,10 @@ struct Fusion {
   std::vector<Step> steps;      // in the order to run them
 };
 
+// The constants that are worked out on the host: all but those that take far more room than what they come
+// from.
+std::vector<bool> find_weights(const Graph& graph);
+
 // Of the boundary, only the formats of the outputs matter.
 Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary = {});
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/composites.h"
+#include "lower/fusion.h"
 #include "passes/rewrite.h"
 
 namespace weft {
@@ -55,7 +56,8 @@ Value reduce_in_stages(Fn fn, Value x, Ints axes) {
 Graph prepare_for(const Graph& graph, const Target& target) {
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));
-    if (x.op() == Op::scatter && !x.node().is_constant) return scatter_by_search(x);
+    if (x.op() == Op::scatter && !(x.node().is_constant && find_weights(*x.graph)[x.id]))
+      return scatter_by_search(x);
     return split_long_concat(x, target.bindings - 1);
   });
   if (target.draws) {

@@ -7,6 +7,12 @@
 
 namespace weft {
 
+const Staging& GpuCompiler::stages(const Instance& instance) {
+  const auto* known = stagings_.find([&](const auto& entry) { return entry.first == instance.graph; });
+  return (known != nullptr ? *known : stagings_.add({instance.graph, split_into_stages(instance.graph)}))
+      .second;
+}
+
 const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
   const auto same_formats = [](const std::vector<Placement>& a, const std::vector<Placement>& b) {
     return std::ranges::equal(a, b, {}, &Placement::format, &Placement::format);

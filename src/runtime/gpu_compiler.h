@@ -6,6 +6,7 @@
 
 #include "base/recent.h"
 #include "lower/plan.h"
+#include "lower/stages.h"
 #include "runtime/command_list.h"
 #include "runtime/program.h"
 
@@ -15,7 +16,8 @@ class GpuCompiler final : public Resources {
  public:
   explicit GpuCompiler(const Target& target) : target_(target) {}
 
-  // The reference holds until the next call.
+  // These references hold until the next call. The others take the instance of one stage.
+  const Staging& stages(const Instance& instance);
   const Plan& plan(const Instance& instance, const Boundary& boundary = {});
   CommandList record(const Instance& instance, const Boundary& boundary = {});
 
@@ -40,6 +42,7 @@ class GpuCompiler final : public Resources {
   std::uint32_t weight_id(Weight weight);
 
   Target target_;
+  Recent<std::pair<std::shared_ptr<const Graph>, Staging>> stagings_{32};
   Recent<CachedPlan> plans_{32};
   std::unordered_map<std::string, std::uint32_t> shader_ids_;
   std::vector<const std::string*> shaders_;

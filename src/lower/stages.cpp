@@ -1,0 +1,166 @@
+#include "lower/stages.h"
+
+#include <map>
+
+#include "base/math.h"
+#include "graph/ops.h"
+#include "lower/fusion.h"
+
+namespace weft {
+namespace {
+
+// A GPU scatters by having each element look through every update.
+constexpr std::int64_t kMaxSearchedPairs = 1 << 28;
+
+std::string_view cpu_reason(const Graph& graph, const Node& node) {
+  const auto is_f64 = [&](NodeId id) { return graph[id].dtype == DType::f64; };
+  if (node.dtype == DType::f64 || std::ranges::any_of(node.operands, is_f64)) return "f64";
+  if (node.op == Op::loop) return "a loop";
+  if (node.op != Op::scatter) return {};
+  const Dim pairs =
+      (node.fn == Fn::second ? node.shape[0] : product(node.shape)) * graph[node.operands[1]].shape[0];
+  return (kMaxSearchedPairs - pairs).is_nonnegative() ? "" : "a large scatter";
+}
+
+// Even levels are on the GPU, and odd ones on the CPU.
+class Splitter {
+ public:
+  explicit Splitter(const Graph& graph) : graph_(graph), nodes_(graph.size()) {}
+
+  // False if all is on the GPU.
+  bool assign_levels() {
+    const std::vector<bool> is_weight = find_weights(graph_);
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      Placed& own = nodes_[id];
+      own.varies = node.op == Op::input;
+      for (const NodeId operand : node.operands) {
+        own.level = std::max(own.level, nodes_[operand].level);
+        own.varies = own.varies || nodes_[operand].varies;
+      }
+      if (node.op == Op::input) continue;
+      if (is_weight[id] && node.dtype != DType::f64) {
+        own.level = kAnywhere;
+      } else if (!cpu_reason(graph_, node).empty()) {
+        own.level = std::max(own.level, 0) | 1;
+      } else if (own.level == kAnywhere ? own.varies : own.level % 2 == 1 && node.op >= Op::reduce) {
+        // Light work after a CPU step stays there, as it may lead straight to another.
+        ++own.level;
+      }
+    }
+    for (const NodeId id : graph_.outputs) levels_ = std::max(levels_, output_level(id) + 1);
+    return levels_ > 1;
+  }
+
+  Staging split() {
+    std::vector<Part> parts(levels_);
+    for (const NodeId id : graph_.outputs) parts[output_level(id)].results.push_back(id);
+    // Later stages say what they need of the earlier ones.
+    for (int level = levels_ - 1; level >= 0; --level) {
+      build(parts[level], level);
+      for (const NodeId id : parts[level].operands) {
+        if (graph_[id].op == Op::input) continue;
+        std::vector<NodeId>& results = parts[nodes_[id].level].results;
+        if (!contains(results, id)) results.push_back(id);
+      }
+    }
+    Staging staging;
+    std::multimap<NodeId, int> made;
+    int next = static_cast<int>(graph_.inputs.size());
+    for (Part& part : parts) {
+      if (part.results.empty()) continue;
+      Staging::Stage stage{.graph = std::make_shared<const Graph>(std::move(part.graph)),
+                           .why_on_cpu = part.why};
+      for (const NodeId id : part.operands) {
+        stage.inputs.push_back(graph_[id].op == Op::input ? static_cast<int>(graph_[id].axes[0])
+                                                          : made.find(id)->second);
+      }
+      for (const NodeId id : part.results) made.emplace(id, next++);
+      staging.stages.push_back(std::move(stage));
+    }
+    for (const NodeId id : graph_.outputs) staging.outputs.push_back(made.extract(id).mapped());
+    return staging;
+  }
+
+ private:
+  // An input, or a value that each stage makes for itself.
+  static constexpr int kAnywhere = -1;
+
+  struct Placed {
+    int level = kAnywhere;
+    bool varies = false;  // with the inputs
+  };
+
+  struct Part {
+    Graph graph;
+    std::vector<NodeId> operands;
+    std::vector<NodeId> results;
+    std::string why;
+  };
+
+  int output_level(NodeId id) const {
+    return std::max(nodes_[id].level, graph_[id].dtype == DType::f64 ? 1 : 0);
+  }
+
+  void build(Part& part, int level) const {
+    const bool on_cpu = level % 2 == 1;
+    // What is copied takes all that lies below it along. A weight may have f64 there, which the host works
+    // out.
+    std::vector<bool> copied(graph_.size());
+    std::vector<bool> read(graph_.size());
+    for (const NodeId id : part.results) read[id] = true;
+    const auto is_own = [&](NodeId id) { return read[id] && nodes_[id].level == level; };
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (read[id] && !nodes_[id].varies && (on_cpu || nodes_[id].level == kAnywhere)) copied[id] = true;
+      for (const NodeId operand : graph_[id].operands) {
+        if (copied[id])
+          copied[operand] = true;
+        else if (is_own(id))
+          read[operand] = true;
+      }
+    }
+    std::vector<NodeId> copies(graph_.size());
+    std::vector<NodeId> values(graph_.size());
+    if (on_cpu) part.why = "f64";
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const auto add = [&](const std::vector<NodeId>& renamed) {
+        Node node = graph_[id];
+        for (NodeId& operand : node.operands) operand = renamed[operand];
+        part.graph.origin = node.origin;
+        return part.graph.add(std::move(node));
+      };
+      const bool is_given =
+          read[id] && !is_own(id) && (nodes_[id].varies || (!on_cpu && nodes_[id].level != kAnywhere));
+      if (copied[id]) values[id] = copies[id] = add(copies);
+      if (is_given) {
+        values[id] = input(part.graph, graph_[id].dtype, graph_[id].shape).id;
+        part.operands.push_back(id);
+      } else if (is_own(id) && !copied[id]) {
+        values[id] = add(values);
+      }
+      const std::string_view reason = on_cpu && is_own(id) ? cpu_reason(graph_, graph_[id]) : "";
+      if (!reason.empty()) part.why = reason;
+    }
+    for (const NodeId id : part.results) part.graph.outputs.push_back(values[id]);
+  }
+
+  const Graph& graph_;
+  std::vector<Placed> nodes_;
+  int levels_ = 1;
+};
+
+}  // namespace
+
+Staging split_into_stages(const std::shared_ptr<const Graph>& graph) {
+  Splitter splitter(*graph);
+  if (splitter.assign_levels()) return splitter.split();
+  const auto numbers = [](std::size_t first, std::size_t count) {
+    std::vector<int> list(count);
+    std::iota(list.begin(), list.end(), static_cast<int>(first));
+    return list;
+  };
+  return {{{graph, numbers(0, graph->inputs.size()), ""}},
+          numbers(graph->inputs.size(), graph->outputs.size())};
+}
+
+}  // namespace weft

@@ -1,0 +1,28 @@
+// Divides a graph between the GPU and the CPU, which does what no kernel can.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace weft {
+
+// Values are numbered: the whole graph's inputs, then each stage's outputs in turn.
+struct Staging {
+  struct Stage {
+    std::shared_ptr<const Graph> graph;  // over the whole graph's open dims
+    std::vector<int> inputs;
+    std::string why_on_cpu;  // empty on the GPU
+  };
+
+  std::vector<Stage> stages;
+  std::vector<int> outputs;  // no two are the same
+
+  // Then its one stage is the whole graph itself.
+  bool is_all_on_gpu() const { return stages.size() == 1 && stages[0].why_on_cpu.empty(); }
+};
+
+Staging split_into_stages(const std::shared_ptr<const Graph>& graph);
+
+}  // namespace weft
