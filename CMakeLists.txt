@@ -35,17 +35,26 @@ target_include_directories(weft_base SYSTEM PUBLIC "${fmt_root}")
 target_include_directories(weft_base PUBLIC include)
 target_compile_definitions(weft_base PUBLIC FMT_USE_LOCALE=0 FMT_OPTIMIZE_SIZE=2)
 
+# What clang-tidy needs built.
+get_property(generated GLOBAL PROPERTY weft_generated)
+add_custom_target(weft_schemas DEPENDS ${generated})
+
 if(EMSCRIPTEN)
-  add_executable(weft src/wasm/exports.cpp)
-  target_link_libraries(weft PRIVATE weft_runtime weft_import weft_text)
-  set_target_properties(weft PROPERTIES SUFFIX ".wasm")
-  target_link_options(weft PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
-                      -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1)
-  # Above -O1, Emscripten passes flags that its own package's Binaryen is too old for, so Binaryen is run here.
-  add_custom_command(TARGET weft POST_BUILD
-    COMMAND "${WEFT_ENV}/bin/wasm-opt" -Os --strip-debug --strip-producers --enable-exception-handling --enable-simd
-            --enable-bulk-memory --enable-sign-ext --enable-nontrapping-float-to-int --enable-mutable-globals
-            --enable-reference-types --enable-multivalue weft.wasm -o weft.wasm)
+  # The second loads .weft files alone.
+  foreach(module weft weft-runtime)
+    add_executable(${module} src/wasm/exports.cpp)
+    target_link_libraries(${module} PRIVATE weft_runtime weft_text)
+    set_target_properties(${module} PROPERTIES SUFFIX ".wasm")
+    target_link_options(${module} PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
+                        -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1)
+    # Above -O1, Emscripten passes flags that its own package's Binaryen is too old for, so Binaryen is run here.
+    add_custom_command(TARGET ${module} POST_BUILD
+      COMMAND "${WEFT_ENV}/bin/wasm-opt" -Os --strip-debug --strip-producers --enable-exception-handling --enable-simd
+              --enable-bulk-memory --enable-sign-ext --enable-nontrapping-float-to-int --enable-mutable-globals
+              --enable-reference-types --enable-multivalue ${module}.wasm -o ${module}.wasm)
+  endforeach()
+  target_link_libraries(weft PRIVATE weft_import)
+  target_compile_definitions(weft PRIVATE WEFT_HAS_IMPORTERS=1)
   # Weights are prepared by the evaluator's loops. Everything else is built for size.
   target_compile_options(weft_reference PRIVATE -O2)
   set_source_files_properties(src/base/dtype.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -32,7 +32,7 @@ wasm: build/wasm/build.ninja
 	cmake --build --preset wasm
 web: wasm $(NPM)
 	cd web && npm run --silent build
-	cp build/wasm/weft.wasm web/dist/
+	cp build/wasm/weft.wasm build/wasm/weft-runtime.wasm web/dist/
 site: web
 	scripts/build-site build/site
 
@@ -57,6 +57,7 @@ test-models: test-tools
 	pytest -q
 
 lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
+	cmake --build --preset sanitize --target weft_schemas
 	clang-format --dry-run --Werror $(CXX_FILES)
 	ruff check . && ruff format --check .
 	mypy

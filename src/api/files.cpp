@@ -69,7 +69,9 @@ SourcePtr open_file(const std::filesystem::path& path) {
 }
 
 Module open_module(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims) {
-  std::unique_ptr<ModelFile> file = open_model(open_file(path));
+  const SourcePtr bytes = open_file(path);
+  std::unique_ptr<ModelFile> file = open_model(bytes);
+  file->check_bytes(bytes->size());
   for (auto& [location, source] : file->external_files) {
     try {
       source = open_file(path.parent_path() / location);
@@ -78,6 +80,31 @@ Module open_module(const std::filesystem::path& path, const std::map<std::string
     }
   }
   return {std::move(file), dims};
+}
+
+void replace_file(const std::filesystem::path& path, const std::function<void(const ByteSink&)>& write) {
+  const auto require = [&](bool succeeded) {
+    if (!succeeded)
+      fail(ErrorCode::io, "cannot write {}: {}.", path.string(), std::generic_category().message(errno));
+  };
+  // A device or a pipe is written as it is, and a link is followed.
+  std::error_code ignored;
+  const bool is_special = exists(path, ignored) && !is_regular_file(path, ignored);
+  const std::filesystem::path target = is_special || !exists(path, ignored) ? path : canonical(path);
+  const std::string written = is_special ? path.string() : str("{}.{}.part", target.string(), ::getpid());
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(written.c_str(), "wb"), std::fclose);
+  require(file != nullptr);
+  try {
+    write([&](std::span<const std::byte> bytes) {
+      require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1);
+    });
+    require(std::fflush(file.get()) == 0);
+    if (!is_special)
+      require(::fsync(::fileno(file.get())) == 0 && std::rename(written.c_str(), target.c_str()) == 0);
+  } catch (...) {
+    if (!is_special) std::remove(written.c_str());
+    throw;
+  }
 }
 
 }  // namespace weft

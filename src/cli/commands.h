@@ -20,6 +20,9 @@ struct Options {
   std::map<DType, double> thresholds{
       {DType::f16, 1e-3}, {DType::bf16, 1e-2}, {DType::f32, 1e-4}, {DType::f64, 1e-4}};
 
+  std::string compiled;
+  std::string weights;
+
   bool json = false;
   bool graph = false;
   bool plan = false;
@@ -29,6 +32,7 @@ struct Options {
 };
 
 void run_command(const Options& options);
+void compile_command(const Options& options);
 void inspect_command(const Options& options);
 void bench_command(const Options& options);
 void devices_command();

@@ -53,6 +53,12 @@ class CommandLine {
           ->capture_default_str();
     }
 
+    CLI::App& compile =
+        add_command("compile", "Save a model as a .weft program, for any device", compile_command);
+    compile.add_option("-o,--output", options_.compiled, "The file to write")->required();
+    compile.add_option("--weights", options_.weights, "f16 stores f32 weights at half the size")
+        ->check(CLI::IsMember({"f16", "f32"}));
+
     CLI::App& inspect =
         add_command("inspect", "Show a model's signature, graph, plan or shaders", inspect_command);
     inspect.add_flag("--json", options_.json, "Print JSON");

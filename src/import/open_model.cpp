@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "import/onnx/onnx.h"
+#include "program/file/weft_file.h"
 
 namespace weft {
 namespace {
@@ -45,6 +46,8 @@ std::string_view mistaken_kind(std::string_view head) {
 
 std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
   const std::string head = source->text(0, 1024);
+  if (is_weft(head)) return open_weft(source);
+
   // MLIR text, MLIR bytecode and .vmfb go here.
 
   if (const std::string_view kind = mistaken_kind(head); !kind.empty()) {

@@ -33,6 +33,8 @@ class ModelFile {
 
   // May throw NeedsFacts.
   virtual Graph import(std::size_t function, const Facts& facts) const = 0;
+  // Checks the file's first bytes, as they come, and once it has all come, throws if any was wrong.
+  virtual void check_bytes(std::int64_t /*arrived*/) {}
 
   std::string name;
   std::vector<Function> functions;

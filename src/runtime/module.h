@@ -20,6 +20,7 @@ class Module {
   Program& program(std::size_t function);
   // What import found out, or if that failed, what the file declares.
   const Function& signature(std::size_t function);
+  void check_bytes(std::int64_t arrived) { file_->check_bytes(arrived); }
   // Throws if no function can be imported.
   void check();
 

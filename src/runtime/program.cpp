@@ -57,7 +57,7 @@ Program::Program(std::shared_ptr<const ModelFile> file, std::size_t function)
 }
 
 void Program::import_general() {
-  Facts facts;
+  Facts& facts = general_facts_;
   for (const Declaration& input : inputs()) {
     if (!input.shape) return;
     Shape& shape = facts.shapes.emplace_back();
@@ -168,6 +168,27 @@ Instance Program::resolve(std::span<const Tensor> inputs) {
   const std::optional<Instance> instance = resolve(arguments);
   if (!instance) fail(ErrorCode::internal, "internal error: an input came without its value");
   return *instance;
+}
+
+StoredFunction Program::to_store(const std::optional<std::vector<Tensor>>& inputs) {
+  const auto graph = inputs ? resolve(*inputs).graph : general_;
+  if (!graph) {
+    fail(ErrorCode::invalid_input,
+         "{}: the graph of '{}' depends on its inputs' {}. Give the inputs of one call with --input.", name(),
+         signature_.name, pinned_.empty() ? "sizes" : "values");
+  }
+  if (graph == general_ || !inputs) return {signature_, file_->import(function_, general_facts_), {}};
+  StoredFunction stored{signature_};
+  Facts facts;
+  for (std::size_t i = 0; i < inputs->size(); ++i) {
+    facts.shapes.push_back(to_shape((*inputs)[i].shape()));
+    refine(stored.signature.inputs[i], (*graph)[graph->inputs[i]]);
+  }
+  for (const int position : pinned_) facts.values[position] = stored.pins[position] = (*inputs)[position];
+  for (std::size_t i = 0; i < outputs().size(); ++i)
+    refine(stored.signature.outputs[i], (*graph)[graph->outputs[i]]);
+  stored.graph = file_->import(function_, facts);
+  return stored;
 }
 
 std::string type_text(const Declaration& declaration) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/recent.h"
-#include "program/model_file.h"
+#include "program/file/weft_file.h"
 
 namespace weft {
 
@@ -46,6 +46,9 @@ class Program {
   std::optional<Instance> resolve(std::span<const Argument> arguments);
   Instance resolve(std::span<const Tensor> inputs);
 
+  // For a .weft file. Its dims stay open unless the graph depends on them, in which case `inputs` fix them.
+  StoredFunction to_store(const std::optional<std::vector<Tensor>>& inputs);
+
  private:
   struct Specialised {
     Facts facts;
@@ -60,6 +63,7 @@ class Program {
   std::shared_ptr<const ModelFile> file_;
   std::size_t function_;
   Function signature_;
+  Facts general_facts_;
   std::shared_ptr<const Graph> general_;
   std::vector<Ints> symbol_ids_;  // for each axis of each input; -1 where it is fixed
   std::vector<std::string> symbol_names_;

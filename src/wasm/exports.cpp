@@ -1,7 +1,8 @@
 // The WebAssembly module's interface, which web/src/core.ts alone calls.
 //
-// Every export answers through one reply buffer, and returns 0, or 1 if the reply is an error as JSON.
-// Files stay in JavaScript, which the module reads through `read_source`.
+// Every export answers through one reply buffer, and returns 0, or 1 if the reply is an error as JSON, or 2
+// if it must be called again once the download has reached the offset in the reply. Files stay in JavaScript,
+// which the module reads through `read_source`.
 #include <cstdlib>
 
 #include "emit/dialect.h"
@@ -9,11 +10,16 @@
 #include "program/pixels.h"
 #include "reference/evaluate.h"
 #include "runtime/gpu_compiler.h"
+#include "runtime/module.h"
 #include "text/tensor_text.h"
+
+#if WEFT_HAS_IMPORTERS
+#include "import/open_model.h"
+#endif
 
 #define WEFT_EXPORT(name) extern "C" __attribute__((export_name(#name))) auto name
 
-extern "C" __attribute__((import_module("host"), import_name("read_source"))) void read_source(
+extern "C" __attribute__((import_module("host"), import_name("read_source"))) bool read_source(
     int source, double offset, void* out, std::size_t size);
 
 namespace weft {
@@ -23,7 +29,8 @@ namespace weft {
 struct Session {
   std::unique_ptr<ModelFile> file;
   std::map<std::string, std::int64_t> dims;
-  std::unique_ptr<Program> program;
+  std::unique_ptr<Module> module;
+  std::optional<Instance> stage;  // the CPU step that is to run next
   std::unique_ptr<GpuCompiler> compiler;
   std::vector<Argument> arguments;
   Boundary boundary;
@@ -33,6 +40,10 @@ struct Session {
 
 namespace {
 
+struct NotArrived {
+  std::int64_t end;
+};
+
 class HostSource final : public Source {
  public:
   HostSource(int id, const char* name, double size)
@@ -41,7 +52,8 @@ class HostSource final : public Source {
 
  private:
   void read_checked(std::int64_t offset, std::span<std::byte> out) const override {
-    read_source(id_, static_cast<double>(offset), out.data(), out.size());
+    if (!read_source(id_, static_cast<double>(offset), out.data(), out.size()))
+      throw NotArrived{offset + std::ssize(out)};
   }
   int id_;
 };
@@ -52,12 +64,16 @@ int answer(Session& session, Work work) {
     session.reply = str(R"({{"code":"{}","message":{}}})", code, json_string(message));
     session.arguments.clear();
     session.boundary = {};
+    session.stage.reset();
     return 1;
   };
   try {
     session.tensors.clear();
     session.reply = work();
     return 0;
+  } catch (const NotArrived& missing) {
+    session.reply = str("{}", missing.end);
+    return 2;
   } catch (const Error& error) {
     return failed(error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -84,6 +100,58 @@ int use_target(Session& session, Target target, Retiling retiling) {
   });
 }
 
+std::unique_ptr<ModelFile> open_any(const SourcePtr& source) {
+#if WEFT_HAS_IMPORTERS
+  return open_model(source);
+#else
+  if (is_weft(source->text(0, 8))) return open_weft(source);
+  invalid(
+      "{} is not a .weft file, which is all that weft/runtime loads. Compile it with `weft compile`, or "
+      "import from 'weft'.",
+      source->name());
+#endif
+}
+
+std::string types_json(const Instance& instance) {
+  const auto type_json = [](const TensorType& type) {
+    return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
+  };
+  return "[" + join(instance.output_types(), ",", type_json) + "]";
+}
+
+// Each stage finds its inputs where the earlier ones left them. Only a plan of one stage writes where the
+// caller asks.
+std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary) {
+  const Staging& staging = session.compiler->stages(instance);
+  std::vector<Placement> places = boundary.inputs;
+  places.resize(instance.graph->inputs.size());
+  const auto placement_of = [](const CommandList::Binding& binding) {
+    return Placement{binding.texture.format, binding.texture.width};
+  };
+  std::vector<std::string> stages;
+  for (const Staging::Stage& stage : staging.stages) {
+    const Instance part{stage.graph, instance.symbols};
+    std::string fields = str(R"("inputs":[{}],"outputs":{})", join(stage.inputs, ","), types_json(part));
+    const std::size_t first_output = places.size();
+    places.resize(first_output + stage.graph->outputs.size());
+    if (stage.why_on_cpu.empty()) {
+      const Boundary own{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end()))};
+      const CommandList list = session.compiler->record(part, staging.is_all_on_gpu() ? boundary : own);
+      for (std::size_t i = 0; i < list.inputs.size(); ++i) {
+        if (list.inputs[i].bytes > 0) places[stage.inputs[i]] = placement_of(list.inputs[i]);
+      }
+      for (std::size_t i = 0; i < list.outputs.size(); ++i)
+        places[first_output + i] = placement_of(list.outputs[i]);
+      const std::vector<std::uint32_t> words = list.encode();
+      const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
+      fields += str(R"(,"commands":{},"descriptions":[{}])", hand_over(session, commands),
+                    join(list.descriptions, ",", json_string));
+    }
+    stages.push_back("{" + fields + "}");
+  }
+  return str(R"("stages":[{}],"results":[{}])", join(stages, ","), join(staging.outputs, ","));
+}
+
 std::vector<Tensor> take_values(Session& session) {
   std::vector<Tensor> values;
   for (const Argument& argument : std::exchange(session.arguments, {})) {
@@ -104,7 +172,7 @@ WEFT_EXPORT(reply_size)(Session* session)->std::size_t { return session->reply.s
 // Replies with the external files that the model needs.
 WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double size)->int {
   return answer(*session, [&] {
-    session->file = open_model(std::make_shared<HostSource>(source, name, size));
+    session->file = open_any(std::make_shared<HostSource>(source, name, size));
     return "[" +
            join(session->file->external_files, ",",
                 [](const auto& entry) { return json_string(entry.first); }) +
@@ -146,8 +214,19 @@ WEFT_EXPORT(fix_dim)(Session* session, const char* name, double size)->int {
 // Replies with the signatures.
 WEFT_EXPORT(import_program)(Session* session)->int {
   return answer(*session, [&] {
-    session->program = std::make_unique<Program>(std::move(session->file), session->dims);
-    return functions_json(*session->program);
+    if (!session->module) session->module = std::make_unique<Module>(std::move(session->file), session->dims);
+    return functions_json(*session->module);
+  });
+}
+
+WEFT_EXPORT(check_bytes)(Session* session, double arrived)->int {
+  return answer(*session, [&] {
+    if (session->module) {
+      session->module->check_bytes(static_cast<std::int64_t>(arrived));
+    } else {
+      session->file->check_bytes(static_cast<std::int64_t>(arrived));
+    }
+    return "null";
   });
 }
 
@@ -179,22 +258,26 @@ WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->i
   });
 }
 
-// Replies with the inputs whose values matter, and if it has had them all, the outputs and the command list.
-WEFT_EXPORT(record)(Session* session)->int {
+// Replies with the inputs whose values matter, and if it has had them all, the outputs and the stages.
+WEFT_EXPORT(record)(Session* session, int function)->int {
   return answer(*session, [&] {
     const Boundary boundary = std::exchange(session->boundary, {});
-    const std::optional<Instance> instance = session->program->resolve(std::exchange(session->arguments, {}));
-    const std::string pinned = join(session->program->pinned_inputs(), ",");
+    Program& program = session->module->program(function);
+    const std::optional<Instance> instance = program.resolve(std::exchange(session->arguments, {}));
+    const std::string pinned = join(program.pinned_inputs(), ",");
     if (!instance) return str(R"({{"pinned":[{}]}})", pinned);
-    const CommandList list = session->compiler->record(*instance, boundary);
-    const std::vector<std::uint32_t> words = list.encode();
-    const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
-    const auto type_json = [](const TensorType& type) {
-      return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
-    };
-    return str(R"({{"pinned":[{}],"outputs":[{}],"commands":{},"descriptions":[{}]}})", pinned,
-               join(instance->output_types(), ",", type_json), hand_over(*session, commands),
-               join(list.descriptions, ",", json_string));
+    return str(R"({{"pinned":[{}],"outputs":{},{}}})", pinned, types_json(*instance),
+               stages_json(*session, *instance, boundary));
+  });
+}
+
+// After the arguments of a call that was recorded. The next `run_on_cpu` runs this stage of it.
+WEFT_EXPORT(choose_stage)(Session* session, int function, int stage)->int {
+  return answer(*session, [&] {
+    const auto instance = session->module->program(function).resolve(std::exchange(session->arguments, {}));
+    if (!instance) fail(ErrorCode::internal, "internal error: an input came without its value");
+    session->stage = {session->compiler->stages(*instance).stages.at(stage).graph, instance->symbols};
+    return "null";
   });
 }
 
@@ -218,10 +301,11 @@ WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
   });
 }
 
-WEFT_EXPORT(run_on_cpu)(Session* session)->int {
+WEFT_EXPORT(run_on_cpu)(Session* session, int function)->int {
   return answer(*session, [&] {
     const std::vector<Tensor> inputs = take_values(*session);
-    const Instance instance = session->program->resolve(inputs);
+    const std::optional<Instance> stage = std::exchange(session->stage, {});
+    const Instance instance = stage ? *stage : session->module->program(function).resolve(inputs);
     const std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
     return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(*session, result); }) + "]";
   });

@@ -1,4 +1,5 @@
 #include "api/files.h"
+#include "import/open_model.h"
 #include "reference/evaluate.h"
 #include "support/support.h"
 #include "weft/weft.h"

@@ -1,6 +1,7 @@
 // Each template, on sizes that no tile divides, under each kind of schedule.
 #include <cmath>
 
+#include "graph/algorithms.h"
 #include "kernels/cases.h"
 
 namespace weft::test {
@@ -74,6 +75,27 @@ std::vector<Case> map_cases() {
          s.out(take(s.constant({5, 8}), rows, 0));
          s.out(take(s.in({3, 5}), rows, 1));
          s.out(gather(s.in({5, 5}), {rows, cast(rows, DType::i32)}, {kIndexed, kIndexed}, {2, 3}));
+       }},
+      {"scatters",
+       [](Sketch& s) {
+         const Value rows = s.with(make_tensor<std::int64_t>(DType::i64, {6}, {4, -1, 0, 4, 1L << 32, 5}));
+         for (const Fn fn : {Fn::second, Fn::add, Fn::max})
+           s.out(scatter(fn, s.in({5, 3}), rows, s.in({6, 3})));
+         s.out(scatter(Fn::mul, s.in({5, 4}, DType::i16), cast(rows, DType::i8), s.in({6, 4}, DType::i16)));
+       }},
+      {"sorts_and_scans",
+       [](Sketch& s) {
+         s.out(top_k(s.in({3, 37}), 5).second);
+         s.out(top_k(s.in({1100}, DType::i8), 1100).second);
+         s.out(scan(Fn::add, s.in({11, 3}), 0));
+       }},
+      {"bit_casts",
+       [](Sketch& s) {
+         for (const auto& [real, bits] :
+              {std::pair{DType::f32, DType::i32}, {DType::f16, DType::u16}, {DType::bf16, DType::i16}}) {
+           s.out(bitcast(map(Fn::bit_xor, bitcast(s.in({2, 6}, real), bits), 3), real));
+           s.out(bitcast(s.in({5}, real), bits));
+         }
        }},
       {"positions",
        [](Sketch& s) {

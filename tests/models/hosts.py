@@ -17,6 +17,8 @@ BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
 GPU_HOSTS = ["native-webgpu", "chromium-webgpu", "chromium-webgl2"]
 HOSTS = ["native-cpu", *GPU_HOSTS]
+# In a browser, a .weft file is loaded by weft/runtime.
+COMPILED_HOSTS = [f"{host}-compiled" for host in ["native-cpu", "chromium-webgpu", "chromium-webgl2"]]
 
 DTYPES = {"bool": np.dtype(bool)} | {
     f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}")
@@ -83,14 +85,47 @@ def run_in_chromium(device, jobs):
         for i, (model, calls, *function) in enumerate(jobs):
             (folder / str(i)).symlink_to(Path(model).absolute().parent)
             encoded = [[encode(array) for array in call] for call in calls]
-            listed.append({"model": f"{i}/{Path(model).name}", "device": device, "calls": encoded, "function": next(iter(function), None)})
+            listed.append(
+                {
+                    "model": f"{i}/{Path(model).name}",
+                    "device": device,
+                    "calls": encoded,
+                    "function": next(iter(function), None),
+                }
+            )
         (folder / "jobs.json").write_text(json.dumps(listed))
         outcomes = run_page(BUILD / "site", folder, [("script", "models")], timeout=900)
     return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
 
 
+def run_compiled(host, jobs):
+    """As run_all, but each model goes through `weft compile`, with its first call's inputs if it needs them."""
+
+    def compile_job(folder, position, model, calls, function=""):
+        flags = ["-o", folder / f"{position}.weft", f"--function={function}"]
+        done = weft("compile", model, *flags)
+        if "--input" in done.stderr:
+            for i, array in enumerate(calls[0]):
+                np.save(folder / f"{position}.{i}.npy", array)
+                flags.append(f"--input=@{folder}/{position}.{i}.npy")
+            done = weft("compile", model, *flags)
+        return (folder / f"{position}.weft", calls) if done.returncode == 0 else done.stderr
+
+    with tempfile.TemporaryDirectory() as name, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        compiled = list(pool.map(lambda i: compile_job(Path(name), i, *jobs[i]), range(len(jobs))))
+        outcomes = iter(run_all(host, [job for job in compiled if not isinstance(job, str)]))
+        # What cannot be compiled is refused from its source too, whose error has a code.
+        refused = iter(
+            run_all("native-cpu", [job for job, made in zip(jobs, compiled, strict=True) if isinstance(made, str)])
+        )
+    pairs = [(made, next(refused if isinstance(made, str) else outcomes)) for made in compiled]
+    return [made if isinstance(made, str) and not isinstance(outcome, str) else outcome for made, outcome in pairs]
+
+
 def run_all(host, jobs):
     """A job is a model, the inputs of each call, and perhaps a function. Each gives its results, or an error as text."""
+    if host.endswith("-compiled"):
+        return run_compiled(host.removesuffix("-compiled"), jobs)
     place, device = host.split("-")
     if place == "chromium":
         return run_in_chromium(device, jobs)

@@ -1,5 +1,6 @@
 // Decodes a command list. src/runtime/command_list.h defines it.
 import { present } from './errors.js';
+import type { Gpu } from './gpu.js';
 import { formats, type Texels } from './texels.js';
 
 export const spaces = ['input', 'output', 'weight', 'arena', 'uniforms'] as const;
@@ -30,8 +31,8 @@ export interface CommandList {
 /** What a command list refers to by number. */
 export interface Resources {
   shader(id: number): string;
-  /** The view holds until the next call. */
-  weight(id: number): Uint8Array;
+  /** The view holds until the next call. A promise says when to ask again. */
+  weight(id: number): Uint8Array | Promise<void>;
 }
 
 /** A command list whose shaders and weights are on the device. */
@@ -68,11 +69,29 @@ export function decodeCommands(bytes: Uint8Array): CommandList {
   };
 }
 
-/** The bindings of the weights that `held` lacks, one for each. */
-export function missingWeights(list: CommandList, held: ReadonlyMap<number, unknown>): Binding[] {
+/** Calls `upload` for each weight that `held` lacks, as soon as it has been downloaded. */
+export async function uploadWeights(
+  gpu: Gpu,
+  list: CommandList,
+  held: ReadonlyMap<number, unknown>,
+  resources: Resources,
+  upload: (binding: Binding, bytes: Uint8Array) => void,
+): Promise<void> {
   const all = list.dispatches.flatMap(({ bindings }) => bindings);
   const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
-  return [...new Map(missing.map((binding) => [binding.index, binding])).values()];
+  const pending = new Map(missing.map((binding) => [binding.index, binding]));
+  while (pending.size > 0) {
+    let arrival: Promise<void> | undefined;
+    const verdict = gpu.guard(() => {
+      for (const [index, binding] of pending) {
+        const bytes = resources.weight(index);
+        if (bytes instanceof Promise) return void (arrival = bytes);
+        upload(binding, bytes);
+        pending.delete(index);
+      }
+    });
+    await Promise.all([verdict, arrival]);
+  }
 }
 
 export function missingShaders(list: CommandList, held: ReadonlyMap<number, unknown>): number[] {

@@ -9,31 +9,44 @@ export interface Placed extends Argument {
   texels?: Texels | undefined;
 }
 
-export interface Recording {
+/** A part of a call. Values are numbered: the call's inputs, then each stage's outputs in turn. */
+export interface Stage {
+  inputs: number[];
   outputs: TensorType[];
-  list: CommandList;
-  descriptions: string[];
+  /** A stage has one of these two. */
+  list?: CommandList;
+  evaluate?: (inputs: readonly Argument[]) => Uint8Array[];
+  descriptions?: string[];
 }
 
-export interface Compiler extends Resources {
+export interface Recording {
+  outputs: TensorType[];
+  stages: Stage[];
+  /** The values that are the outputs. */
+  results: number[];
+}
+
+export interface Compiler {
   /** The inputs whose values shape the work. The list may grow with each recording. */
   readonly pinned: readonly number[];
   /** `into` has the outputs that the caller placed. Gives nothing if a pinned input came without its bytes. */
   record(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Recording | undefined;
 }
 
-interface Reply extends Omit<Recording, 'list'> {
+interface Reply extends Omit<Recording, 'stages'> {
   pinned: number[];
-  commands?: Span;
+  stages?: (Stage & { commands?: Span })[];
 }
 
-/** For a session that has its program, and has been aimed at a GPU. */
+/** For one function of a session that has its program, and has been aimed at a GPU. */
 export class ModelCompiler implements Compiler {
   pinned: readonly number[] = [];
   readonly #session: Session;
+  readonly #function: number;
 
-  constructor(session: Session) {
+  constructor(session: Session, position: number) {
     this.#session = session;
+    this.#function = position;
   }
 
   record(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Recording | undefined {
@@ -44,16 +57,25 @@ export class ModelCompiler implements Compiler {
       for (const placed of list)
         session.json('place', isOutput, formats.indexOf(placed?.texels?.format), placed?.texels?.width ?? 0);
     });
-    const { pinned, commands, ...rest } = session.json('record') as Reply;
+    const { pinned, stages, outputs, results } = session.json('record', this.#function) as Reply;
     this.pinned = pinned;
-    return commands && { ...rest, list: decodeCommands(session.bytes(commands)) };
+    const finished = stages?.map(({ commands, ...stage }, i): Stage => {
+      if (commands) return { ...stage, list: decodeCommands(session.bytes(commands)) };
+      return { ...stage, evaluate: (values) => this.#evaluate(inputs, i, values) };
+    });
+    return finished && { outputs, results, stages: finished };
   }
 
-  shader(id: number): string {
-    return this.#session.text('shader', id);
-  }
-
-  weight(id: number): Uint8Array {
-    return this.#session.bytes(this.#session.json('weight', id) as Span);
+  #evaluate(call: readonly Argument[], stage: number, values: readonly Argument[]): Uint8Array[] {
+    const session = this.#session;
+    session.pass(call);
+    session.json('choose_stage', this.#function, stage);
+    session.pass(values);
+    return (session.json('run_on_cpu', this.#function) as Span[]).map((span) => session.bytes(span).slice());
   }
 }
+
+export const resourcesOf = (session: Session): Resources => ({
+  shader: (id) => session.text('shader', id),
+  weight: (id) => session.attempt(() => session.bytes(session.json('weight', id) as Span)),
+});

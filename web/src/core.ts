@@ -1,6 +1,10 @@
 // The bridge to the compiler, which is C++ built to WebAssembly. src/wasm/exports.cpp is its other end.
 import { typeText, type TensorType } from './dtype.js';
+import type { Download } from './download.js';
 import { messageOf, present, refuse, WeftError, type ErrorCode } from './errors.js';
+
+/** Set by the build. That of `weft/runtime` has no importers. */
+declare const WASM_FILE: string;
 
 type Command =
   | 'open_file'
@@ -13,7 +17,9 @@ type Command =
   | 'use_webgl2'
   | 'place'
   | 'add_argument'
+  | 'check_bytes'
   | 'record'
+  | 'choose_stage'
   | 'shader'
   | 'routines'
   | 'weight'
@@ -46,11 +52,11 @@ export interface Argument extends TensorType {
 
 class Core {
   exports!: Exports;
-  /** The files of the session whose command is running. */
-  files: Uint8Array[] = [];
+  /** The one whose command is running. */
+  session: Session | undefined;
 
   async instantiate(): Promise<this> {
-    const url = new URL('./weft.wasm', import.meta.url);
+    const url = new URL(WASM_FILE, import.meta.url);
     try {
       const response = await fetch(url);
       if (!response.ok) throw new Error(`HTTP ${String(response.status)}`);
@@ -77,12 +83,21 @@ class Core {
     // The C library asks for a few system calls, none of which has anything to do here.
     for (const { module: space, name } of WebAssembly.Module.imports(module)) (imports[space] ??= {})[name] = () => 0;
     imports.host = {
-      read_source: (source: number, offset: number, address: number, size: number): void => {
-        this.memory(address, size).set(present(this.files[source]).subarray(offset, offset + (size >>> 0)));
+      read_source: (source: number, offset: number, address: number, size: number): boolean => {
+        const { files, download } = present(this.session);
+        const end = offset + (size >>> 0);
+        if (download && download.arrived < end) return false;
+        this.memory(address, size).set(present(files[source]).subarray(offset, end));
+        return true;
       },
     };
     return imports;
   }
+}
+
+/** Thrown by a command that needs more of the download. */
+class NotArrived extends Error {
+  end = 0;
 }
 
 let shared: Promise<Core> | undefined;
@@ -90,6 +105,8 @@ let shared: Promise<Core> | undefined;
 /** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
 export class Session {
   readonly files: Uint8Array[] = [];
+  /** That of its only file, while it goes on. */
+  download: Download | undefined;
   readonly #core: Core;
   #handle: number;
 
@@ -139,16 +156,17 @@ export class Session {
       return address;
     };
     try {
-      core.files = this.files;
+      core.session = this;
       const status = exports[command](this.#handle, ...args.map(toNumber));
       const reply = new TextDecoder().decode(
         core.memory(exports.reply_address(this.#handle), exports.reply_size(this.#handle)),
       );
       if (status === 0) return reply;
+      if (status === 2) throw Object.assign(new NotArrived(), { end: Number(reply) });
       const { code, message } = JSON.parse(reply) as { code: ErrorCode; message: string };
       throw new WeftError(code, message);
     } finally {
-      core.files = [];
+      core.session = undefined;
       for (const address of strings) exports.release(address);
     }
   }
@@ -157,8 +175,30 @@ export class Session {
     return JSON.parse(this.text(command, ...args));
   }
 
+  /** Gives what `work` does, or if that needs more of the download, a promise of when to try again. */
+  attempt<T>(work: () => T): T | Promise<void> {
+    try {
+      return work();
+    } catch (error) {
+      if (error instanceof NotArrived) return present(this.download).reach(error.end);
+      throw error;
+    }
+  }
+
+  /** As `json`, once enough of the download has come. */
+  async whenArrived(command: Command, ...args: (number | string)[]): Promise<unknown> {
+    for (;;) {
+      const outcome = this.attempt(() => this.text(command, ...args));
+      if (typeof outcome === 'string') return JSON.parse(outcome);
+      await outcome;
+    }
+  }
+
   /** A view that holds until the next command of any session. */
   bytes({ source, address, size }: Span): Uint8Array {
+    const end = address + size;
+    if (source !== undefined && this.download && this.download.arrived < end)
+      throw Object.assign(new NotArrived(), { end });
     return source === undefined
       ? this.#core.memory(address, size)
       : present(this.files[source]).subarray(address, address + size);

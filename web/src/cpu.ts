@@ -6,9 +6,11 @@ import { Tensor } from './tensor.js';
 
 export class CpuRunner implements Runner {
   readonly #session: Session;
+  readonly #function: number;
 
-  constructor(session: Session) {
+  constructor(session: Session, position: number) {
     this.#session = session;
+    this.#function = position;
   }
 
   capture(inputs: readonly Tensor[]): PendingRun {
@@ -19,7 +21,7 @@ export class CpuRunner implements Runner {
     return {
       start: async () => {
         this.#session.pass(await args);
-        const results = this.#session.json('run_on_cpu') as (TensorType & Span)[];
+        const results = this.#session.json('run_on_cpu', this.#function) as (TensorType & Span)[];
         return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
       },
       cancel: () => undefined,

@@ -6,6 +6,7 @@ import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { inTurn, type Lease } from './pool.js';
 import { checkDestinations, type PendingRun, type Request, type Runner } from './runner.js';
+import { runStages, type ReadyStage } from './stages.js';
 import { Tensor } from './tensor.js';
 import { texelsText } from './texels.js';
 
@@ -15,7 +16,14 @@ interface Captured extends Placed {
 }
 
 interface Prepared extends Recording {
-  call: Call;
+  stages: ReadyStage[];
+}
+
+/** A call that is all on the GPU. */
+type Whole = Required<Omit<ReadyStage, 'evaluate' | 'call'>> & { call: Call };
+
+function releaseCalls(stages: readonly ReadyStage[]): void {
+  for (const { call } of stages) call?.release();
 }
 
 const MAX_PREPARED = 32;
@@ -42,10 +50,10 @@ export class GpuRunner implements Runner {
   #last: { inputs: readonly Placed[]; into: readonly (Placed | undefined)[]; prepared: Prepared } | undefined;
 
   /** `fixedRows` says which inputs have a last axis that no call changes, which a texture's width may follow. */
-  constructor(gpu: Gpu, compiler: Compiler, fixedRows: readonly boolean[]) {
+  constructor(gpu: Gpu, compiler: Compiler, executor: Executor, fixedRows: readonly boolean[]) {
     this.#gpu = gpu;
     this.#compiler = compiler;
-    this.#executor = gpu.executor(compiler);
+    this.#executor = executor;
     this.#fixedRows = fixedRows;
   }
 
@@ -72,7 +80,8 @@ export class GpuRunner implements Runner {
 
   async warmUp(inputs: readonly TensorType[]): Promise<boolean> {
     const placed = inputs.map((type) => ({ ...type, texels: this.#gpu.usualTexels(type, true) }));
-    return (await this.#prepare(placed, [])) !== undefined;
+    // A CPU step reads its weights each time.
+    return (await this.#prepare(placed, []))?.stages.every(({ call }) => call) ?? false;
   }
 
   idle(): Promise<unknown> {
@@ -80,7 +89,7 @@ export class GpuRunner implements Runner {
   }
 
   dispose(): void {
-    for (const { call } of this.#prepared.values()) call.release();
+    for (const { stages } of this.#prepared.values()) releaseCalls(stages);
     this.#prepared.clear();
     this.#executor.dispose();
     this.#gpu.pool.clear();
@@ -94,14 +103,22 @@ export class GpuRunner implements Runner {
     if (!prepared) {
       const recording = this.#compiler.record(inputs, into);
       if (!recording) return undefined;
-      prepared = { ...recording, call: await this.#executor.prepare(recording.list) };
+      const stages: ReadyStage[] = [];
+      try {
+        for (const stage of recording.stages)
+          stages.push({ ...stage, call: stage.list && (await this.#executor.prepare(stage.list)) });
+      } catch (error) {
+        releaseCalls(stages);
+        throw error;
+      }
+      prepared = { ...recording, stages };
     }
     const key = keyOf();
     this.#prepared.delete(key);
     this.#prepared.set(key, prepared);
-    for (const [oldest, { call }] of this.#prepared) {
+    for (const [oldest, { stages }] of this.#prepared) {
       if (this.#prepared.size <= MAX_PREPARED) break;
-      call.release();
+      releaseCalls(stages);
       this.#prepared.delete(oldest);
     }
     this.#last = this.#compiler.pinned.length === 0 ? { inputs, into, prepared } : undefined;
@@ -127,16 +144,23 @@ export class GpuRunner implements Runner {
       prepared = await this.#prepare(inputs, into);
     }
     checkDestinations(prepared.outputs, request);
-    if (request.onSteps) await this.#showSteps(prepared, leases, request.onSteps);
+    const { stages, results, outputs } = prepared;
+    if (stages.length > 1 || !stages[0]?.call) {
+      const held = inputs.map(({ dtype, shape, bytes }, i) => ({ type: { dtype, shape }, bytes, lease: leases[i] }));
+      const made = await runStages(gpu, stages, results, held, request.signal);
+      return made.map((lease, i) => Tensor.onGpu(present(outputs[i]), gpu, lease));
+    }
+    const whole = stages[0] as Whole;
+    if (request.onSteps) await this.#showSteps(whole, leases, request.onSteps);
     request.signal?.throwIfAborted();
-    return this.#submit(prepared, leases, given);
+    return this.#submit(whole, leases, given);
   }
 
-  #allocateOutput({ outputs, list }: Prepared, position: number): Lease {
+  #allocateOutput({ outputs, list }: Whole, position: number): Lease {
     return this.#gpu.allocate(byteLength(present(outputs[position])), list.outputs[position]?.texels);
   }
 
-  #submit(prepared: Prepared, inputs: Lease[], given: (Tensor | undefined)[]): Tensor[] {
+  #submit(prepared: Whole, inputs: Lease[], given: (Tensor | undefined)[]): Tensor[] {
     const gpu = this.#gpu;
     const { call, outputs } = prepared;
     const bytes = outputs.map(byteLength);
@@ -162,7 +186,7 @@ export class GpuRunner implements Runner {
     return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
   }
 
-  async #showSteps(prepared: Prepared, inputs: Lease[], onSteps: NonNullable<Request['onSteps']>): Promise<void> {
+  async #showSteps(prepared: Whole, inputs: Lease[], onSteps: NonNullable<Request['onSteps']>): Promise<void> {
     const gpu = this.#gpu;
     let scratch: Lease[] = [];
     const submit = (steps?: number[]): Promise<unknown> => {

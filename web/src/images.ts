@@ -51,8 +51,7 @@ function converter(gpu: Gpu | undefined, ...opening: Opening): Promise<RunQueue>
     known.get(key) ??
     Session.create().then((session) => {
       session.json(...opening);
-      const [{ inputs }] = session.json('import_program') as [Signature];
-      return RunQueue.of(session, inputs, gpu);
+      return RunQueue.of(session, session.json('import_program') as Signature[], gpu);
     });
   queue.catch(() => known.delete(key));
   known.delete(key);

@@ -30,41 +30,58 @@ function findExternal(model: FileBytes, path: string, options: LoadOptions): Sou
 
 /** Gives the session the model's files, and returns them. */
 async function openFiles(session: Session, model: FileBytes, options: LoadOptions): Promise<FileBytes[]> {
-  const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): unknown =>
-    session.json(command, session.files.push(bytes) - 1, name, bytes.length);
-  const paths = add('open_file', model) as string[];
+  const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): Promise<unknown> =>
+    session.whenArrived(command, session.files.push(bytes) - 1, name, bytes.length);
+  session.download = model.download;
+  const paths = (await add('open_file', model)) as string[];
   const external = await Promise.all(
     paths.map(async (name) => ({ ...(await readSource(findExternal(model, name, options), name, options)), name })),
   );
-  for (const file of external) add('attach_file', file);
+  for (const file of external) {
+    await file.download?.finished;
+    await add('attach_file', file);
+  }
   return [model, ...external];
+}
+
+/** Has the core check the file as it comes, so that little is left to do at its end. */
+async function checkBytes(session: Session, { bytes, download }: FileBytes): Promise<void> {
+  const step = 1 << 22;
+  for (let end = step; end < bytes.length && download; end += step) {
+    await download.reach(end);
+    session.json('check_bytes', end);
+  }
+  await download?.finished;
+  session.json('check_bytes', bytes.length);
 }
 
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
   const { device = 'auto', signal } = options;
   signal?.throwIfAborted();
   const opening = Session.create();
+  const reading = readSource(source, 'The model', options);
   let model: Model | undefined;
   try {
-    const [file, session, found] = await Promise.all([
-      readSource(source, 'The model', options),
-      opening,
-      chooseGpu(device),
-    ]);
+    const [file, session, gpu] = await Promise.all([reading, opening, chooseGpu(device)]);
     const files = await openFiles(session, file, options);
     for (const [name, size] of Object.entries(options.dims ?? {})) {
       if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
       session.json('fix_dim', name, size);
     }
     signal?.throwIfAborted();
-    const functions = session.json('import_program') as [Signature];
-    const [{ inputs, outputs }] = functions;
-    const gpu = device === 'auto' && [...inputs, ...outputs].some(({ dtype }) => dtype === 'f64') ? undefined : found;
-    const queue = RunQueue.of(session, inputs, gpu, Math.max(RETILINGS.indexOf(options.retiling), 0));
+    const checked = checkBytes(session, file);
+    checked.catch(() => undefined);
+    const functions = (await session.whenArrived('import_program')) as Signature[];
+    const queue = RunQueue.of(session, functions, gpu, Math.max(RETILINGS.indexOf(options.retiling), 0));
     model = new Model(functions, queue, gpu);
 
-    const fixed = inputs.every(({ shape }) => shape?.every((size) => typeof size === 'number'));
-    if (fixed && (await queue.runner.warmUp(inputs as readonly TensorType[]))) session.files.length = 0;
+    // Of several functions, only those that are called are compiled.
+    const inputs = functions.length === 1 ? functions[0]?.inputs : undefined;
+    const fixed = inputs?.every(({ shape }) => shape?.every((size) => typeof size === 'number'));
+    const isComplete = fixed && (await queue.runner().warmUp(inputs as readonly TensorType[]));
+    await checked;
+    session.download = undefined;
+    if (isComplete) session.files.length = 0;
     else
       files.forEach(({ bytes, borrowed }, i) => {
         if (borrowed) session.files[i] = bytes.slice();
@@ -72,6 +89,10 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
     signal?.throwIfAborted();
     return model;
   } catch (error) {
+    reading.then(
+      ({ download }) => download?.cancel(),
+      () => undefined,
+    );
     if (model) model.dispose();
     else
       opening.then(

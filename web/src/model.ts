@@ -30,6 +30,7 @@ export interface Timing {
 }
 
 export interface RunOptions {
+  /** May be left out where there is only one, or a `main`. */
   function?: string;
   /** The outputs to give, by name. The default is all of them. */
   outputs?: readonly string[];
@@ -99,13 +100,12 @@ export class Model implements Disposable {
     const started = onTiming ? performance.now() : 0;
     const queue = this.#queue;
     queue.checkWanted(signal);
-    const signature =
-      this.functions.find(({ name }) => name === (options.function ?? 'main')) ??
-      refuse(`The model has no function '${String(options.function)}'. It has ${quoted(this.functions)}.`);
+    const position = this.#positionOf(options.function);
+    const signature = present(this.functions[position]);
     const { outputs } = signature;
     const wanted = (options.outputs ?? outputs.map(({ name }) => name)).map((name) => positionOf(name, outputs));
     const { into, canvases } = destinationsOf(options.into, outputs);
-    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, onSteps });
+    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, onSteps }, position);
     const dispose = (kept: number[] = []): void => {
       tensors.forEach((tensor, i) => {
         if (!into[i] && !kept.includes(i)) tensor.dispose();
@@ -113,10 +113,10 @@ export class Model implements Disposable {
     };
     try {
       queue.checkWanted(signal);
-      for (const { name, position, canvas } of canvases) await paint(name, present(tensors[position]), canvas);
+      for (const { name, position: i, canvas } of canvases) await paint(name, present(tensors[i]), canvas);
       dispose(wanted);
       if (onTiming) {
-        await queue.runner.idle();
+        await queue.runner().idle();
         const invoke = performance.now() - started;
         await Promise.all(wanted.map((i) => present(tensors[i]).prefetch()));
         const total = performance.now() - started;
@@ -137,5 +137,15 @@ export class Model implements Disposable {
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  #positionOf(wanted: string | undefined): number {
+    const { functions } = this;
+    if (wanted === undefined && functions.length === 1) return 0;
+    const position = functions.findIndex(({ name }) => name === (wanted ?? 'main'));
+    if (position >= 0) return position;
+    if (wanted === undefined)
+      refuse(`The model has several functions. Choose one of ${quoted(functions)} with the option function.`);
+    refuse(`The model has no function '${wanted}'. It has ${quoted(functions)}.`);
   }
 }

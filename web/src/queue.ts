@@ -1,11 +1,11 @@
 // Takes a runner's calls in turn, and frees it once it is disposed of or forgotten and they have ended.
-import { ModelCompiler } from './compiler.js';
+import { ModelCompiler, resourcesOf } from './compiler.js';
 import type { Session } from './core.js';
 import { CpuRunner } from './cpu.js';
-import { refuse } from './errors.js';
+import { present, refuse } from './errors.js';
 import { GpuRunner } from './gpu-runner.js';
 import type { Gpu } from './gpu.js';
-import type { Declaration } from './model.js';
+import type { Signature } from './model.js';
 import { checkDestinations, type Request, type Runner } from './runner.js';
 import type { Tensor } from './tensor.js';
 
@@ -14,7 +14,7 @@ const forgotten = new FinalizationRegistry<() => void>((free) => {
 });
 
 export class RunQueue {
-  readonly runner: Runner;
+  readonly #runners: readonly Runner[];
   readonly #noun: string;
   readonly #free: () => void;
   readonly #results = new Set<WeakRef<Tensor>>();
@@ -23,19 +23,33 @@ export class RunQueue {
   #pending = 0;
   #disposed = false;
 
-  /** Takes over a session that has its program. */
-  static of(session: Session, inputs: readonly Declaration[], gpu: Gpu | undefined, retiling = 0): RunQueue {
-    gpu?.aim(session, retiling);
-    const fixedRows = inputs.map(({ shape }) => typeof shape?.at(-1) === 'number');
-    const runner = gpu ? new GpuRunner(gpu, new ModelCompiler(session), fixedRows) : new CpuRunner(session);
-    return new RunQueue('model', runner, session);
+  /** Takes over a session that has its program. Its functions share shaders, weights and arenas. */
+  static of(session: Session, functions: readonly Signature[], gpu: Gpu | undefined, retiling = 0): RunQueue {
+    if (!gpu)
+      return new RunQueue(
+        'model',
+        functions.map((_, i) => new CpuRunner(session, i)),
+        session,
+      );
+    gpu.aim(session, retiling);
+    const executor = gpu.executor(resourcesOf(session));
+    const runners = functions.map(({ inputs }, i) => {
+      const fixedRows = inputs.map(({ shape }) => typeof shape?.at(-1) === 'number');
+      return new GpuRunner(gpu, new ModelCompiler(session, i), executor, fixedRows);
+    });
+    return new RunQueue('model', runners, session);
   }
 
-  constructor(noun: string, runner: Runner, session?: Session) {
-    this.runner = runner;
+  /** One runner for each function. */
+  constructor(noun: string, runners: readonly Runner[], session?: Session) {
+    this.#runners = runners;
     this.#noun = noun;
-    this.#free = freeing(runner, session);
+    this.#free = freeing(runners, session);
     forgotten.register(this, this.#free, this);
+  }
+
+  runner(position = 0): Runner {
+    return present(this.#runners[position]);
   }
 
   checkWanted(signal: AbortSignal | undefined): void {
@@ -44,9 +58,9 @@ export class RunQueue {
   }
 
   /** Captures the inputs now. Every destination is written, and stands in the result for its output. */
-  async run(inputs: readonly Tensor[], request: Request = {}): Promise<Tensor[]> {
+  async run(inputs: readonly Tensor[], request: Request = {}, position = 0): Promise<Tensor[]> {
     this.checkWanted(request.signal);
-    const pending = this.runner.capture(inputs);
+    const pending = this.runner(position).capture(inputs);
     this.#pending++;
     const done = this.#last
       .then(async () => {
@@ -110,9 +124,9 @@ export class RunQueue {
 }
 
 /** Made here, so that it does not keep the queue alive. */
-function freeing(runner: Runner, session: Session | undefined): () => void {
+function freeing(runners: readonly Runner[], session: Session | undefined): () => void {
   return () => {
-    runner.dispose();
+    for (const runner of runners) runner.dispose();
     session?.dispose();
   };
 }

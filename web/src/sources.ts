@@ -1,4 +1,5 @@
 // Gets a file's bytes from a URL, a Blob or memory.
+import { Download, PREAMBLE_BYTES, weftFileBytes } from './download.js';
 import { bytesOf } from './dtype.js';
 import { messageOf, refuse, WeftError } from './errors.js';
 
@@ -24,21 +25,48 @@ export interface FileBytes {
   url?: URL;
   /** The bytes are the caller's, who may change them. */
   borrowed?: boolean;
+  /** The bytes are still coming. */
+  download?: Download;
 }
 
-async function readBody(response: Response, name: string, onProgress: Transfer['onProgress']): Promise<Uint8Array> {
-  if (!onProgress || !response.body) return new Uint8Array(await response.arrayBuffer());
+/** A .weft file says how long it is, so it is handed over as soon as its first bytes have come. */
+async function readBody(
+  response: Response,
+  name: string,
+  onProgress: Transfer['onProgress'],
+  broken: (cause: unknown) => never,
+): Promise<Pick<FileBytes, 'bytes' | 'download'>> {
+  const reader = response.body?.getReader();
   // The stated length is of the compressed bytes, if they are compressed.
-  const stated = response.headers.has('content-encoding') ? 0 : Number(response.headers.get('content-length'));
+  let total = response.headers.has('content-encoding') ? 0 : Number(response.headers.get('content-length'));
   let loaded = 0;
-  const counter = new TransformStream<Uint8Array, Uint8Array>({
-    transform(chunk, controller) {
-      loaded += chunk.length;
-      onProgress(loaded <= stated ? { name, loaded, total: stated } : { name, loaded });
-      controller.enqueue(chunk);
-    },
-  });
-  return new Uint8Array(await new Response(response.body.pipeThrough(counter)).arrayBuffer());
+  const next = async (): Promise<Uint8Array | undefined> => {
+    const chunk = (await reader?.read().catch(broken))?.value;
+    loaded += chunk?.length ?? 0;
+    if (chunk) onProgress?.(loaded <= total ? { name, loaded, total } : { name, loaded });
+    return chunk;
+  };
+  const chunks: Uint8Array[] = [];
+  const joined = (): Uint8Array => {
+    const bytes = new Uint8Array(loaded);
+    let at = 0;
+    for (const chunk of chunks) bytes.set(chunk, (at += chunk.length) - chunk.length);
+    return bytes;
+  };
+  let isSniffed = false;
+  for (let chunk = await next(); chunk; chunk = await next()) {
+    chunks.push(chunk);
+    if (isSniffed || loaded < PREAMBLE_BYTES) continue;
+    isSniffed = true;
+    const head = joined();
+    const declared = weftFileBytes(head);
+    // Where the two lengths differ, the core says what is wrong.
+    if (declared === undefined || declared < loaded || (total > 0 && total !== declared)) continue;
+    total = declared;
+    const download = new Download(name, head, declared, next, () => void reader?.cancel().catch(() => undefined));
+    return { bytes: download.bytes, download };
+  }
+  return { bytes: joined() };
 }
 
 async function download(address: string | URL, { signal, onProgress }: Transfer): Promise<FileBytes> {
@@ -58,10 +86,8 @@ async function download(address: string | URL, { signal, onProgress }: Transfer)
       `${name} could not be fetched: the server answered ${String(response.status)}${page}. Check the address.`,
     );
   }
-  const bytes = await readBody(response, name, onProgress).catch(
-    explain('is truncated, because its download broke off'),
-  );
-  return { name, bytes, url: new URL((await request).url) };
+  const body = await readBody(response, name, onProgress, explain('is truncated, because its download broke off'));
+  return { name, ...body, url: new URL((await request).url) };
 }
 
 /** @internal `name` is for a source that has none of its own. */

@@ -13,14 +13,21 @@ const files = {
   '/': ['text/html', '<!doctype html><link rel="icon" href="data:,"><title>Test</title>'],
   '/index.js': ['text/javascript', read('../dist/index.js')],
   '/weft.wasm': ['application/wasm', read('../dist/weft.wasm')],
+  '/runtime.js': ['text/javascript', read('../dist/runtime.js')],
+  '/weft-runtime.wasm': ['application/wasm', read('../dist/weft-runtime.wasm')],
   '/digits.onnx': ['application/octet-stream', digits],
   '/short.onnx': ['application/octet-stream', digits.subarray(0, 5000)],
   '/digit.txt': ['text/plain', read('../../samples/digits/digit.txt')],
 };
 
+/** More paths, each with a function that answers it. */
+export const routes = {};
+
 const server = createServer((request, response) => {
   const file = files[request.url];
-  if (request.url === '/broken.onnx') {
+  if (routes[request.url]) {
+    routes[request.url](response);
+  } else if (request.url === '/broken.onnx') {
     response
       .writeHead(200, { 'content-length': digits.length })
       .write(digits.subarray(0, 5000), () => setTimeout(() => response.destroy(), 100));

@@ -1,5 +1,5 @@
 // Makes the command list for one call of a user's kernel.
-import type { Binding, CommandList, Dispatch } from '../commands.js';
+import type { Binding, CommandList, Dispatch, Resources } from '../commands.js';
 import type { Compiler, Placed, Recording } from '../compiler.js';
 import { elementCount, typeName } from '../dtype.js';
 import { present, refuse, WeftError } from '../errors.js';
@@ -20,7 +20,7 @@ export interface Shader {
 
 const MAX_GROUPS = 65535;
 
-export class KernelCompiler implements Compiler {
+export class KernelCompiler implements Compiler, Resources {
   readonly pinned = [];
   readonly #shader: Shader;
   readonly #texts: string[] = [];
@@ -58,7 +58,8 @@ export class KernelCompiler implements Compiler {
         add(packingWgsl(packed.format), [Math.ceil(packed.width / PACKING_THREADS), packed.height], [target, result]);
       }
     }
-    return { outputs: [output], list, descriptions: list.dispatches.map(() => 'kernel') };
+    const stage = { inputs: [...tensors.keys()], outputs: [output], list, descriptions: [] };
+    return { outputs: [output], stages: [stage], results: [tensors.length] };
   }
 
   shader(id: number): string {

@@ -50,14 +50,9 @@ export class Kernel implements Disposable {
     this.device = gpu.name;
     this.#gpu = gpu;
     this.#shader = shader;
-    this.#queue = new RunQueue(
-      'kernel',
-      new GpuRunner(
-        gpu,
-        new KernelCompiler(shader),
-        shader.inputs.map(() => true),
-      ),
-    );
+    const compiler = new KernelCompiler(shader);
+    const fixedRows = shader.inputs.map(() => true);
+    this.#queue = new RunQueue('kernel', [new GpuRunner(gpu, compiler, gpu.executor(compiler), fixedRows)]);
   }
 
   /** Captures the inputs now. The shader is compiled at the first run with each set of ranks, types and storage. */

@@ -1,7 +1,7 @@
 // Replays command lists on WebGL2. Each dispatch is one draw, on its last texture.
 import {
   missingShaders,
-  missingWeights,
+  uploadWeights,
   type Binding,
   type Call,
   type CommandList,
@@ -65,12 +65,11 @@ export class WebGlExecutor implements Executor<Texture> {
     // Every compile starts first, and goes on while the weights are prepared.
     const compiled = this.#compile(missingShaders(list, this.#programs));
     try {
+      await uploadWeights(gpu, list, this.#weights, this.#resources, ({ index, texels }, bytes) => {
+        weights.set(index, gpu.createTexture(present(texels)));
+        weights.get(index)?.write(bytes);
+      });
       await gpu.guard(() => {
-        for (const { index, texels } of missingWeights(list, this.#weights)) {
-          const texture = gpu.createTexture(present(texels));
-          weights.set(index, texture);
-          texture.write(this.#resources.weight(index));
-        }
         names.forEach((name, i) => {
           const texels = present(list.arenas[i]?.texels);
           if ((this.#arenas.get(name)?.texels.height ?? 0) < texels.height) arenas.set(name, gpu.createTexture(texels));

@@ -1,7 +1,7 @@
 // Replays command lists on WebGPU.
 import {
   missingShaders,
-  missingWeights,
+  uploadWeights,
   type Binding,
   type Call,
   type CommandList,
@@ -54,23 +54,22 @@ export class WebGpuExecutor implements Executor<Memory> {
     let uniforms!: GPUBuffer;
     let compiled!: Promise<unknown>;
     try {
-      const uploaded = this.#gpu.guard(() => {
+      const allocated = this.#gpu.guard(() => {
         // Every compile starts first, and goes on while the weights are prepared.
         compiled = Promise.all(missingShaders(list, this.#pipelines).map((id) => this.#compile(id)));
         compiled.catch(() => undefined);
-        for (const { index, size } of missingWeights(list, this.#weights)) {
-          const buffer = create(size, TENSOR_USAGE);
-          writeBuffer(device.queue, buffer, this.#resources.weight(index));
-          weights.set(index, buffer);
-        }
         for (const { index, size } of list.arenas) {
           if ((arenas[index]?.size ?? 0) < size) arenas[index] = create(size, TENSOR_USAGE);
         }
         uniforms = create(bufferSize(list.uniforms.byteLength), UNIFORM | COPY_DST);
         device.queue.writeBuffer(uniforms, 0, list.uniforms);
       });
+      await uploadWeights(this.#gpu, list, this.#weights, this.#resources, ({ index, size }, bytes) => {
+        weights.set(index, create(size, TENSOR_USAGE));
+        writeBuffer(device.queue, present(weights.get(index)), bytes);
+      });
       await compiled;
-      await uploaded;
+      await allocated;
     } catch (error) {
       for (const buffer of made) buffer.destroy();
       throw error;
