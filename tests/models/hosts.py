@@ -99,16 +99,14 @@ def run_in_chromium(device, jobs):
 
 
 def run_compiled(host, jobs):
-    """As run_all, but each model goes through `weft compile`, with its first call's inputs if it needs them."""
+    """As run_all, but each model goes through `weft compile`, which is given its first call's inputs."""
 
     def compile_job(folder, position, model, calls, function=""):
         flags = ["-o", folder / f"{position}.weft", f"--function={function}"]
+        for i, array in enumerate(calls[0]):
+            np.save(folder / f"{position}.{i}.npy", array)
+            flags.append(f"--input=@{folder}/{position}.{i}.npy")
         done = weft("compile", model, *flags)
-        if "--input" in done.stderr:
-            for i, array in enumerate(calls[0]):
-                np.save(folder / f"{position}.{i}.npy", array)
-                flags.append(f"--input=@{folder}/{position}.{i}.npy")
-            done = weft("compile", model, *flags)
         return (folder / f"{position}.weft", calls) if done.returncode == 0 else done.stderr
 
     with tempfile.TemporaryDirectory() as name, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
