@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "import/mlir/mlir.h"
 #include "import/onnx/onnx.h"
 
 namespace weft {
@@ -45,7 +46,8 @@ std::string_view mistaken_kind(std::string_view head) {
 
 std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
   const std::string head = source->text(0, 1024);
-  // MLIR text, MLIR bytecode and .vmfb go here.
+  if (mlir::is_text(source)) return mlir::open(source);
+  mlir::refuse_binary_forms(*source);
 
   if (const std::string_view kind = mistaken_kind(head); !kind.empty()) {
     invalid("{} {}.", source->name(), kind);

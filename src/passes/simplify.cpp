@@ -43,6 +43,44 @@ Value hoist_broadcast(Value x) {
   return broadcast(shrink_splat(fold(make(*x.graph, std::move(node)))), x.shape());
 }
 
+// Whether x is a reshape that only adds or drops axes of size 1.
+bool is_unit_reshape(Value x) {
+  const auto without_ones = [](Shape shape) {
+    std::erase(shape, Dim(1));
+    return shape;
+  };
+  return x.op() == Op::reshape && without_ones(x.shape()) == without_ones(x.operand(0).shape());
+}
+
+// Such a reshape goes below a broadcast, so that the broadcast stays outermost.
+Value reshape_before_broadcast(Value x) {
+  if (!is_unit_reshape(x) || x.operand(0).op() != Op::broadcast) return x;
+  const Value stretched = x.operand(0);
+  Shape shape = x.shape();
+  int next = 0;
+  for (Dim& size : shape) {
+    if (size == 1) continue;
+    while (stretched.dim(next) == 1) ++next;
+    size = stretched.operand(0).dim(next++);
+  }
+  return broadcast(reshape(stretched.operand(0), shape), x.shape());
+}
+
+// Arithmetic on a reduction's result is done before its axes are dropped, since they are often put back.
+Value drop_axes_last(Value x) {
+  std::optional<Shape> shape;
+  for (const Value operand : operands_of(x)) {
+    if (splat_number(operand)) continue;
+    if (!is_unit_reshape(operand) || operand.operand(0).rank() <= x.rank()) return x;
+    shape = operand.operand(0).shape();
+  }
+  if (!shape) return x;
+  Node node = x.node();
+  node.shape = *shape;
+  for (NodeId& id : node.operands) id = reshape({x.graph, id}, *shape).id;
+  return reshape(make(*x.graph, std::move(node)), x.shape());
+}
+
 Value cheapen_power(Value x, Value base, double exponent) {
   if (exponent == 1) return base;
   if (exponent == 2) return base * base;
@@ -59,7 +97,8 @@ Value cheapen(Value x) {
   if (x.op() != Op::map || x.node().operands.size() != 2) return x;
   const Value a = x.operand(0);
   const Value b = x.operand(1);
-  const bool commutes = x.is(Fn::add) || x.is(Fn::mul);
+  const bool is_extreme = x.is(Fn::min) || x.is(Fn::max);
+  const bool commutes = x.is(Fn::add) || x.is(Fn::mul) || is_extreme;
   // Constants go on the right, so that later patterns have one form to match.
   if (commutes && without_broadcast(a).node().is_constant && !without_broadcast(b).node().is_constant) {
     return cheapen(with_operands(x, {b, a}));
@@ -68,6 +107,8 @@ Value cheapen(Value x) {
   if (!number) return x;
   if ((x.is(Fn::add) || x.is(Fn::sub)) && *number == 0) return a;
   if ((x.is(Fn::mul) || x.is(Fn::div)) && *number == 1) return a;
+  if (is_extreme && identical(splat_of(*x.graph, b.id)->reshaped({}), identity_of(x.node().fn, x.dtype())))
+    return a;
   return x.is(Fn::pow) ? cheapen_power(x, a, *number) : x;
 }
 
@@ -76,7 +117,8 @@ Value cheapen(Value x) {
 Graph simplify(const Graph& graph) {
   return rewrite(graph, [](Value x, const Rewriter&) {
     if (is_elementwise(x.op())) x = hoist_broadcast(x);
-    return shrink_splat(fold(cheapen(x)));
+    x = shrink_splat(fold(cheapen(x)));
+    return is_elementwise(x.op()) ? drop_axes_last(x) : reshape_before_broadcast(x);
   });
 }
 

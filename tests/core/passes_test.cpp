@@ -1,5 +1,7 @@
 #include "passes/passes.h"
 
+#include <cmath>
+
 #include "graph/composites.h"
 #include "passes/rewrite.h"
 #include "reference/evaluate.h"
@@ -80,6 +82,29 @@ TEST_F(Lowered, SpelledOutNormsAndSoftmaxAreOneDispatchEach) {
     x = decompose({.op = op, .axes = {1}, .epsilon = 1e-5F}, x) * 3;
   }
   EXPECT_EQ(kernels(x, {9}), "layer_norm rms_norm softmax");
+}
+
+TEST_F(Lowered, NormsAndSoftmaxAsJaxSpellsThemAreOneDispatchEach) {
+  const auto dropped = [](Fn fn, Value x) { return reshape(reduce(fn, x, {1}), {3}); };
+  const auto restored = [](Value x) { return reshape(x, {3, 1}); };
+  Value x = input(graph, DType::f32, {3, 8});
+  const Value average = dropped(Fn::add, x) / 8;
+  const Value variance = map(Fn::max, scalar_like(x, 0), dropped(Fn::add, x * x) / 8 - average * average);
+  const Value inverse = scalar_like(x, 1) / map(Fn::sqrt, restored(variance) + 1e-5);
+  x = (x - restored(average)) * (inverse * constant({8}));
+  x = x - restored(map(Fn::max, scalar_like(x, -INFINITY), dropped(Fn::max, x)));
+  x = x - map(Fn::log, restored(dropped(Fn::add, map(Fn::exp, x))));
+  EXPECT_EQ(kernels(x), "layer_norm log_softmax");
+  const std::vector<Tensor> inputs = random_inputs(graph, {}, random);
+  EXPECT_TRUE(close(evaluate(*optimised, inputs), evaluate(graph, inputs), {1e-4, 1e-4}));
+}
+
+TEST(Passes, ABroadcastStaysOutsideNewAxes) {
+  Graph graph;
+  graph.outputs = {reshape(broadcast(input(graph, DType::f32, {1, 1, 4}), {3, 1, 4}), {1, 3, 4, 1}).id};
+  const Graph result = simplify(graph);
+  ASSERT_EQ(result[result.outputs[0]].op, Op::broadcast);
+  EXPECT_EQ(result[result[result.outputs[0]].operands[0]].shape, (Shape{1, 1, 4, 1}));
 }
 
 TEST_F(Lowered, NearbySizesShareAPlan) {

@@ -36,6 +36,23 @@ class HexSource final : public Source {
   std::int64_t first_;
 };
 
+// Returns false if the scalar's type has no such value.
+bool store_number(const std::string& text, Tensor& scalar) {
+  const DType dtype = scalar.dtype();
+  // A float in hexadecimal gives its bits.
+  if (is_float(dtype) && !text.starts_with("0x")) {
+    const std::optional<double> real = to_real(text);
+    if (real) write_elements(scalar, 0, std::span(&*real, 1));
+    return real.has_value();
+  }
+  const std::optional<std::int64_t> bits = text == "true" ? 1 : text == "false" ? 0 : to_integer(text);
+  if (!bits) return false;
+  const int width = dtype == DType::boolean ? 1 : 8 * byte_width(dtype);
+  const std::int64_t stored = width == 1 ? *bits & 1 : *bits;
+  std::memcpy(scalar.bytes().data(), &stored, byte_width(dtype));
+  return width == 64 || (text[0] == '-' ? *bits >= -(std::int64_t{1} << (width - 1)) : *bits >> width == 0);
+}
+
 class ElementReader {
  public:
   ElementReader(Scanner& scanner, DType dtype) : scanner_(scanner), one_(dtype, {}) {}
@@ -58,22 +75,8 @@ class ElementReader {
  private:
   void read_one() {
     const Position start = scanner_.position();
-    const DType dtype = one_.dtype();
-    const bool truth = scanner_.accept("true");
-    const std::string text = truth ? "1" : scanner_.accept("false") ? "0" : scanner_.number();
-    bool fits = false;
-    // A float in hexadecimal gives its bits.
-    if (is_float(dtype) && text.find('x') == std::string::npos) {
-      const std::optional<double> real = to_real(text);
-      fits = real.has_value();
-      if (real) write_elements(one_, 0, std::span(&*real, 1));
-    } else if (const std::optional<std::int64_t> bits = to_integer(text)) {
-      const int width = dtype == DType::boolean ? 1 : 8 * byte_width(dtype);
-      fits = width == 64 || (text[0] == '-' ? *bits >= -(std::int64_t{1} << (width - 1)) : *bits >> width == 0);
-      const std::int64_t stored = width == 1 ? *bits & 1 : *bits;
-      std::memcpy(one_.bytes().data(), &stored, byte_width(dtype));
-    }
-    if (!fits) scanner_.error(start, str("{} is not a value of {}", text, dtype));
+    const std::string text = is_letter(scanner_.peek()) ? scanner_.word() : scanner_.number();
+    if (!store_number(text, one_)) scanner_.error(start, str("{} is not a value of {}", text, one_.dtype()));
     bytes.insert(bytes.end(), one_.bytes().begin(), one_.bytes().end());
   }
 
@@ -103,6 +106,12 @@ std::optional<double> to_real(const std::string& text) {
   const double value = std::strtod(text.c_str(), &end);
   const bool whole = !text.empty() && *end == 0 && text.find('x') == std::string::npos;
   return whole ? std::optional(value) : std::nullopt;
+}
+
+Tensor read_scalar(const std::string& text, DType dtype) {
+  Tensor scalar(dtype, {});
+  if (!store_number(text, scalar)) invalid("{} is not a value of {}", text, dtype);
+  return scalar;
 }
 
 void read_listed_elements(Scanner& scanner, Attribute& attribute) {

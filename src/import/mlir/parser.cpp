@@ -133,7 +133,8 @@ class Parser {
     for (std::size_t i = scopes_.size(); i-- > 0;) {
       const auto found = scopes_[i].find(name);
       if (found == scopes_[i].end()) continue;
-      if (index < 0 || index >= std::ssize(found->second)) in_.error(start, str("{} has no such result", name));
+      if (index < 0 || index >= std::ssize(found->second))
+        in_.error(start, str("{} has no such result", name));
       return found->second[index];
     }
     in_.error(start, str("{} is not defined", name));
@@ -209,7 +210,8 @@ class Parser {
     }
     parts_.skip_location();
     if (is_known_(op.name) && op.result_types.size() != op.results.size()) {
-      in_.error(start, str("{} results are named, but {} have types", op.results.size(), op.result_types.size()));
+      in_.error(start,
+                str("{} results are named, but {} have types", op.results.size(), op.result_types.size()));
     }
     for (auto& [name, slots] : names) define(name, start, std::move(slots));
     return op;
@@ -237,7 +239,8 @@ class Parser {
     op.operand_types = std::move(type.members[0].members);
     op.result_types = std::move(type.members[1].members);
     if (op.operand_types.size() != op.operands.size()) {
-      in_.error(start, str("there are {} operands, but {} types", op.operands.size(), op.operand_types.size()));
+      in_.error(start,
+                str("there are {} operands, but {} types", op.operands.size(), op.operand_types.size()));
     }
   }
 
@@ -390,7 +393,8 @@ class Parser {
     }
     op.operands.insert(op.operands.end(), initial.begin(), initial.end());
     signature(op);
-    if (op.name == "stablehlo.reduce") op.regions.push_back(applied.empty() ? reducer() : applying(applied, op));
+    if (op.name == "stablehlo.reduce")
+      op.regions.push_back(applied.empty() ? reducer() : applying(applied, op));
   }
 
   // Returns whether the attribute is a constant, whose type ends the op.
@@ -400,9 +404,11 @@ class Parser {
       add_pretty_attribute(op, attribute.text, parts_.untyped_attribute());
       return false;
     }
-    const bool typed = attribute.kind == Attribute::Kind::elements || attribute.kind == Attribute::Kind::resource;
+    const bool typed =
+        attribute.kind == Attribute::Kind::elements || attribute.kind == Attribute::Kind::resource;
     if (op.name.ends_with("constant")) {
-      if (!typed) attribute.type = in_.accept(":") ? parts_.type() : Type{.dtype = DType::boolean, .shape = Ints()};
+      if (!typed)
+        attribute.type = in_.accept(":") ? parts_.type() : Type{.dtype = DType::boolean, .shape = Ints()};
       op.result_types = {attribute.type};
     }
     // A flag such as fastmath<fast> is named by its keyword.

@@ -1,0 +1,143 @@
+// Matrix products, and the solvers.
+#include "import/mlir/context.h"
+
+namespace weft::mlir {
+namespace {
+
+struct DotSide {
+  Value x;
+  Ints batch;
+  Ints summed;
+};
+
+Value dot_product(Context& c, const DotSide& a, const DotSide& b) {
+  const Ints rows = other_axes(a.x.rank(), joined(a.batch, a.summed));
+  const Ints columns = other_axes(b.x.rank(), joined(b.batch, b.summed));
+  const auto sizes = [](const DotSide& side, const Ints& axes) { return permuted(side.x.shape(), axes); };
+  const auto agree = [&](const Dim& left, const Dim& right) { return may_equal(c.graph, left, right); };
+  if (!std::ranges::equal(sizes(a, a.batch), sizes(b, b.batch), agree) ||
+      !std::ranges::equal(sizes(a, a.summed), sizes(b, b.summed), agree)) {
+    invalid("the batched or contracted sizes differ");
+  }
+  const auto matrices = [&](const DotSide& side, const Ints& first, const Ints& second) {
+    return reshape(
+        transpose(side.x, joined(joined(side.batch, first), second)),
+        joined(sizes(side, side.batch), {product(sizes(side, first)), product(sizes(side, second))}));
+  };
+  const Value result = matrix_product(matrices(a, rows, a.summed), matrices(b, b.summed, columns));
+  return cast(reshape(result, joined(sizes(a, joined(a.batch, rows)), sizes(b, columns))), c.result_dtype());
+}
+
+// An algorithm of one pass in half floats rounds its operands. The others are ways to come near f32.
+Value as_algorithm_reads(Context& c, Value x, std::string_view field) {
+  const Attribute* algorithm = c.find("algorithm");
+  if (algorithm == nullptr || !is_float(x.dtype())) return x;
+  const Attribute* type = find_attribute(algorithm->items, field);
+  const Attribute* passes = find_attribute(algorithm->items, "num_primitive_operations");
+  if (type == nullptr || passes == nullptr) invalid("the algorithm is not complete");
+  const std::optional<DType> dtype = type->text == "tf32" ? DType::f32 : dtype_named(type->text);
+  if (!dtype) unsupported("an algorithm in {} is not supported", type->text);
+  return is_half(*dtype) && passes->text == "1" ? cast(rounding_cast(x, *dtype), x.dtype()) : x;
+}
+
+Results dot_general(Context& c) {
+  const auto [a, b] = contraction_operands(c);
+  return dot_product(
+      c,
+      {as_algorithm_reads(c, a, "lhs_precision_type"), c.axes("lhs_batching_dimensions", a.rank()),
+       c.axes("lhs_contracting_dimensions", a.rank())},
+      {as_algorithm_reads(c, b, "rhs_precision_type"), c.axes("rhs_batching_dimensions", b.rank()),
+       c.axes("rhs_contracting_dimensions", b.rank())});
+}
+
+Results dot(Context& c) {
+  const auto [a, b] = contraction_operands(c);
+  if (a.rank() < 1 || b.rank() < 1 || a.rank() > 2 || b.rank() > 2) invalid("expected vectors or matrices");
+  return dot_product(c, {a, {}, {a.rank() - 1}}, {b, {}, {0}});
+}
+
+Value flipped(Value x) { return transpose(x, joined(range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2})); }
+
+Value square_matrices(Value x) {
+  if (!is_float(x.dtype()) || x.rank() < 2 || !may_equal(*x.graph, x.dim(-1), x.dim(-2))) {
+    invalid("expected square matrices of floats");
+  }
+  return x;
+}
+
+Value row_at(Value x, Value i) { return take(x, reshape(i, {1}), x.rank() - 2); }
+Value column_at(Value x, Value i) { return take(x, reshape(i, {1}), x.rank() - 1); }
+
+// Each turn finishes one column, and takes its share from those after it.
+Results cholesky(Context& c) {
+  const bool lower = c.integer("lower", 0) != 0;
+  const Value a = lower ? square_matrices(c[0]) : flipped(square_matrices(c[0]));
+  const Value rows = positions(c.graph, a.shape(), a.rank() - 2);
+  const Value columns = positions(c.graph, a.shape(), a.rank() - 1);
+  const Value factor = repeat(a.dim(-1), {a}, [&](Value j, const Values& state) {
+    const Value x = state[0];
+    const Value column = column_at(x, j) / map(Fn::sqrt, row_at(column_at(x, j), j));
+    return Values{select(map(Fn::less, j, columns), x - column * flipped(column),
+                         select(map(Fn::equal, j, columns), column, x))};
+  })[0];
+  const Value triangle = select(map(Fn::less, rows, columns), scalar_like(a, 0), factor);
+  return lower ? triangle : flipped(triangle);
+}
+
+// Substitution, a row each turn. x a = b is solved as its transpose.
+Results triangular_solve(Context& c) {
+  const bool left = c.integer("left_side") != 0;
+  const bool unit = c.integer("unit_diagonal") != 0;
+  const std::string mode = c.text("transpose_a");
+  if (mode != "NO_TRANSPOSE" && mode != "TRANSPOSE" && mode != "ADJOINT")
+    invalid("transpose_a is '{}'", mode);
+  const bool flips = (mode != "NO_TRANSPOSE") == left;
+  const bool lower = (c.integer("lower") != 0) != flips;
+  const Value a = flips ? flipped(square_matrices(c[0])) : square_matrices(c[0]);
+  if (c[1].rank() != a.rank() || !may_equal(c.graph, a.dim(-1), c[1].dim(left ? -2 : -1))) {
+    invalid("the matrices do not fit each other");
+  }
+  const Value rows = positions(c.graph, a.shape(), a.rank() - 2);
+  const Value solution =
+      repeat(a.dim(-1), {left ? c[1] : flipped(c[1])}, [&](Value turn, const Values& state) {
+        const Value x = state[0];
+        const Value i = lower ? turn : dim_value(c.graph, DType::i32, a.dim(-1) - 1) - turn;
+        const Value row = unit ? row_at(x, i) : row_at(x, i) / row_at(column_at(a, i), i);
+        const Value unsolved = lower ? map(Fn::less, i, rows) : map(Fn::less, rows, i);
+        return Values{select(unsolved, x - column_at(a, i) * row, select(map(Fn::equal, rows, i), row, x))};
+      })[0];
+  return left ? solution : flipped(solution);
+}
+
+constexpr Operator kLinear[] = {
+    {"stablehlo.cholesky", cholesky},
+    {"stablehlo.dot", dot},
+    {"stablehlo.dot_general", dot_general},
+    {"stablehlo.triangular_solve", triangular_solve},
+};
+
+}  // namespace
+
+std::pair<Value, Value> contraction_operands(Context& c) {
+  DType dtype = c.result_dtype();
+  for (const DType operand : {c[0].dtype(), c[1].dtype()}) {
+    if (!is_float(operand) || operand == dtype) continue;
+    dtype = operand == DType::f64 || dtype == DType::f64 ? DType::f64 : DType::f32;
+  }
+  return {cast(c[0], dtype), cast(c[1], dtype)};
+}
+
+Value matrix_product(Value a, Value b) {
+  if (is_float(a.dtype())) return matmul(a, b);
+  const bool truths = a.dtype() == DType::boolean;
+  const int rank = a.rank();
+  const Value products =
+      map(truths ? Fn::min : Fn::mul, placed(a, other_axes(rank + 1, {rank - 1}), rank + 1),
+          placed(flipped(b), other_axes(rank + 1, {rank - 2}), rank + 1));
+  return reshape(reduce(truths ? Fn::max : Fn::add, products, {rank}),
+                 permuted(products.shape(), range(0, rank)));
+}
+
+std::span<const Operator> linear_operators() { return kLinear; }
+
+}  // namespace weft::mlir
