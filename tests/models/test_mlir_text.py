@@ -152,7 +152,7 @@ CHAIN = "".join(
 )
 
 FAULTS = {
-    "m.mlir:2:39: expected 'x'": function("%y = stablehlo.negate %x : tensor<  2f32>"),
+    "m.mlir:2:40: expected 'x'": function("%y = stablehlo.negate %x : tensor<  2f32>"),
     "expected ':'": function("%y = stablehlo.negate %x"),
     "but the file ends": function(f"%y = stablehlo.negate %x : {T}")[:-2],
     "m.mlir:2:33: the type asks for 2 items, not 3": function(f"%y = stablehlo.constant dense<[1., 2., 3.]> : {T}"),

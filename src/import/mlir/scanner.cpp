@@ -142,7 +142,8 @@ std::string Scanner::symbol() {
 
 HexDigits Scanner::hex_string() {
   const Position start = position();
-  expect("\"0x");
+  expect("\"0");
+  if (at(here_.offset++) != 'x') error(start, "expected a string that starts with 0x");
   const std::int64_t first = here_.offset;
   while (hex_digit(at(here_.offset)) >= 0) ++here_.offset;
   if (at(here_.offset) != '"') error(here_, "expected a hexadecimal digit");
