@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "import/mlir/mlir.h"
 #include "import/onnx/onnx.h"
 #include "program/file/weft_file.h"
 
@@ -48,7 +49,8 @@ std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
   const std::string head = source->text(0, 1024);
   if (is_weft(head)) return open_weft(source);
 
-  // MLIR text, MLIR bytecode and .vmfb go here.
+  if (mlir::is_text(source)) return mlir::open(source);
+  mlir::refuse_binary_forms(*source);
 
   if (const std::string_view kind = mistaken_kind(head); !kind.empty()) {
     invalid("{} {}.", source->name(), kind);
