@@ -82,23 +82,4 @@ void Context::check_attributes_read() const {
   }
 }
 
-std::int64_t resolve_axis(std::int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) invalid("axis {} is out of range for rank {}", axis, rank);
-  return axis < 0 ? axis + rank : axis;
-}
-
-Ints resolve_axes(const Ints& axes, int rank) {
-  Ints resolved;
-  for (const std::int64_t axis : axes) {
-    if (contains(resolved, resolve_axis(axis, rank))) invalid("the axes {} repeat", axes);
-    resolved.push_back(resolve_axis(axis, rank));
-  }
-  return resolved;
-}
-
-Ints fixed(const Shape& dims) {
-  if (!is_static(dims)) throw NeedsFacts{};
-  return sizes_of(dims);
-}
-
 }  // namespace weft::onnx

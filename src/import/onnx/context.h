@@ -8,10 +8,13 @@
 #include <vector>
 
 #include "base/math.h"
-#include "graph/ops.h"
+#include "import/common/results.h"
+#include "import/common/shapes.h"
 #include "import/onnx/proto.h"
 
 namespace weft::onnx {
+
+using namespace common;
 
 class Context {
  public:
@@ -55,18 +58,6 @@ class Context {
   std::vector<std::optional<Value>> inputs_;
   const LoadTensor& load_tensor_;
   std::vector<const AttributeProto*> read_;
-};
-
-// Axes as ONNX writes them, negative from the end, to axes of the graph.
-std::int64_t resolve_axis(std::int64_t axis, int rank);
-Ints resolve_axes(const Ints& axes, int rank);
-// Asks for the call's sizes if any is open.
-Ints fixed(const Shape& dims);
-
-// A node's outputs. An importer of an operator with one output just returns its Value.
-struct Results : std::vector<Value> {
-  using vector::vector;
-  Results(Value only) : vector{only} {}  // NOLINT(google-explicit-constructor)
 };
 
 struct Operator {

@@ -3,11 +3,13 @@
 
 #include <set>
 
+#include "import/common/refusals.h"
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
 namespace {
 
+constexpr std::string_view kPage = "docs/onnx.md";
 constexpr std::int64_t kOldestOpset = 7;
 constexpr std::int64_t kNewestOpset = 26;
 // Larger constants stay in the file until a device asks for them.
@@ -49,26 +51,6 @@ void for_each_graph(const GraphProto& graph, const Visit& visit) {
     }
   }
 }
-
-// Everything that Weft lacks for one model, gathered so that the user hears of it all at once.
-class Refusals {
- public:
-  void add(const std::string& what, const std::string& where) { places_[what].push_back(where); }
-
-  void raise_if_any(const std::string& file) const {
-    if (places_.empty()) return;
-    std::string list;
-    for (const auto& [what, places] : places_) {
-      list += str("\n  {} (at '{}'{})", what, places[0],
-                  places.size() > 1 ? str(" and {} more", places.size() - 1) : "");
-    }
-    unsupported("{} uses what Weft does not support:{}\ndocs/onnx.md lists what it does support.", file,
-                list);
-  }
-
- private:
-  std::map<std::string, std::vector<std::string>> places_;
-};
 
 // The standard asks for sorted nodes, but other runtimes do not, so some files are not.
 std::vector<const NodeProto*> dependency_order(const GraphProto& graph) {
@@ -150,7 +132,7 @@ class OnnxFile final : public ModelFile {
             pinned == facts.values.end() ? x : literal(graph_, pinned->second);
       }
       for (const NodeProto* node : dependency_order(file_.model_.graph)) visit(*node);
-      refusals_.raise_if_any(file_.name);
+      refusals_.raise_if_any(file_.name, kPage);
       for (const Declaration& output : file_.functions[0].outputs)
         graph_.outputs.push_back(lookup(output.name).id);
       return std::move(graph_);
@@ -202,7 +184,7 @@ class OnnxFile final : public ModelFile {
         refusals_.add(str("{}: {}", node.op_type, error.what()), node_name(node));
         lose(node);
       } catch (const NeedsFacts&) {
-        refusals_.raise_if_any(file_.name);
+        refusals_.raise_if_any(file_.name, kPage);
         throw;
       }
     }
@@ -258,7 +240,7 @@ class OnnxFile final : public ModelFile {
   void refuse_early() const {
     const auto ranked = [](const Declaration& declaration) { return declaration.shape.has_value(); };
     if (!signature_known_ || !external_files.empty() || !std::ranges::all_of(functions[0].inputs, ranked)) {
-      refusals_.raise_if_any(name);
+      refusals_.raise_if_any(name, kPage);
     }
   }
 

@@ -1,18 +1,14 @@
 // Arithmetic, logic and activations.
 #include <cmath>
-#include <numbers>
 
+#include "import/common/functions.h"
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
 namespace {
 
 Value truth(Context& c) { return scalar(c.graph, DType::boolean, 1); }
-Value is_negative(Value x) { return map(Fn::less, x, 0); }
-Value is_positive(Value x) { return map(Fn::less, scalar_like(x, 0), x); }
-Value clamp(Value x, double low, double high) { return map(Fn::min, map(Fn::max, x, low), high); }
 Value softplus(Value x) { return map(Fn::max, x, 0) + map(Fn::log1p, map(Fn::exp, -map(Fn::abs, x))); }
-Value elu(Value x, double alpha) { return select(is_negative(x), map(Fn::expm1, x) * alpha, x); }
 
 template <Fn F>
 Results unary(Context& c) {
@@ -52,17 +48,7 @@ Results pow(Context& c) {
 }
 
 // Without fmod, the result takes the divisor's sign.
-Results mod(Context& c) {
-  const Value rest = map(Fn::rem, c[0], c[1]);
-  if (c.flag("fmod") || is_unsigned_int(rest.dtype())) return rest;
-  const Value crossed = select(is_negative(c[1]), is_positive(rest), is_negative(rest));
-  return select(crossed, rest + c[1], rest);
-}
-
-Results sign(Context& c) {
-  const Value x = c[0];
-  return select(is_positive(x), scalar_like(x, 1), select(is_negative(x), scalar_like(x, -1), x));
-}
+Results mod(Context& c) { return c.flag("fmod") ? map(Fn::rem, c[0], c[1]) : floor_mod(c[0], c[1]); }
 
 Results is_inf(Context& c) {
   Value found = scalar(c.graph, DType::boolean, 0);
@@ -82,12 +68,10 @@ Results clip(Context& c) {
   return c.has(2) ? map(Fn::min, x, reshape(c[2], {})) : x;
 }
 
-Results gelu(Context& c) {
-  const Value x = c[0];
+Results gelu_of(Context& c) {
   const std::string form = c.text("approximate", "none");
-  if (form == "none") return x * (map(Fn::erf, x * (1 / std::numbers::sqrt2)) + 1) * 0.5;
-  if (form != "tanh") invalid("'{}' is not a form of Gelu", form);
-  return x * (map(Fn::tanh, (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)) + 1) * 0.5;
+  if (form != "none" && form != "tanh") invalid("'{}' is not a form of Gelu", form);
+  return gelu(c[0], form == "tanh");
 }
 
 Results shrink(Context& c) {
@@ -134,17 +118,17 @@ constexpr Operator kElementwiseOperators[] = {
     {"Erf", unary<Fn::erf>},
     {"Exp", unary<Fn::exp>},
     {"Floor", rounding<Fn::floor>},
-    {"Gelu", gelu},
+    {"Gelu", gelu_of},
     {"Greater", swapped<Fn::less>},
     {"GreaterOrEqual", swapped<Fn::at_most>},
     {"HardSigmoid",
      [](Context& c) -> Results { return clamp(c[0] * c.real("alpha", 0.2F) + c.real("beta", 0.5F), 0, 1); }},
-    {"HardSwish", [](Context& c) -> Results { return c[0] * clamp(c[0] * (1.0 / 6) + 0.5, 0, 1); }},
+    {"HardSwish", [](Context& c) -> Results { return hard_swish(c[0]); }},
     {"Identity", [](Context& c) -> Results { return c[0]; }},
     {"IsInf", is_inf},
     {"IsNaN", unary<Fn::is_nan>},
     {"LeakyRelu",
-     [](Context& c) -> Results { return select(is_negative(c[0]), c[0] * c.real("alpha", 0.01F), c[0]); }},
+     [](Context& c) -> Results { return leaky_relu(c[0], scalar_like(c[0], c.real("alpha", 0.01F))); }},
     {"Less", binary<Fn::less>},
     {"LessOrEqual", binary<Fn::at_most>},
     {"Log", unary<Fn::log>},
@@ -158,7 +142,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Neg", unary<Fn::neg>},
     {"Not", [](Context& c) -> Results { return map(Fn::bit_xor, c[0], truth(c)); }},
     {"Or", binary<Fn::bit_or>},
-    {"PRelu", [](Context& c) -> Results { return select(is_negative(c[0]), c[0] * c[1], c[0]); }},
+    {"PRelu", [](Context& c) -> Results { return leaky_relu(c[0], c[1]); }},
     {"Pow", pow},
     {"Reciprocal", [](Context& c) -> Results { return scalar_like(c[0], 1) / c[0]; }},
     {"Relu", [](Context& c) -> Results { return map(Fn::max, c[0], 0); }},
@@ -169,7 +153,7 @@ constexpr Operator kElementwiseOperators[] = {
      }},
     {"Shrink", shrink},
     {"Sigmoid", unary<Fn::sigmoid>},
-    {"Sign", sign},
+    {"Sign", [](Context& c) -> Results { return sign(c[0]); }},
     {"Sin", unary<Fn::sin>},
     {"Softplus", [](Context& c) -> Results { return softplus(c[0]); }},
     {"Softsign", [](Context& c) -> Results { return c[0] / (map(Fn::abs, c[0]) + 1); }},

@@ -1,18 +1,11 @@
 // Reductions, softmax and the normalisations.
 #include <cmath>
 
+#include "import/common/indexing.h"
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
 namespace {
-
-Value drop_axes(Value x, const Ints& axes) {
-  Shape kept;
-  for (int d = 0; d < x.rank(); ++d) {
-    if (!contains(axes, d)) kept.push_back(x.dim(d));
-  }
-  return reshape(x, kept);
-}
 
 // Integers go through f32 for a function that only floats have.
 Value on_floats(Fn fn, Value x) {
@@ -43,15 +36,6 @@ Results reduction(Context& c) {
   if (!c.flag("noop_with_empty_axes") && axes.empty()) axes = range(0, c[0].rank());
   const Value result = Reduce(c[0], axes);
   return c.flag("keepdims", true) ? result : drop_axes(result, axes);
-}
-
-// The first or last position at which x has its extreme value. NaN counts as the extreme.
-Value position_of(Fn extreme, Value x, std::int64_t axis, bool last) {
-  Value hit = map(Fn::equal, x, reduce(extreme, x, {axis}));
-  if (is_float(x.dtype())) hit = map(Fn::bit_or, hit, map(Fn::is_nan, x));
-  const Fn pick = last ? Fn::max : Fn::min;
-  const Value positions = along_axis(iota(*x.graph, DType::i32, x.dim(axis)), axis, x.rank());
-  return reduce(pick, select(hit, positions, literal(*x.graph, identity_of(pick, DType::i32))), {axis});
 }
 
 template <Fn Extreme>

@@ -1,6 +1,4 @@
 // Constants, sizes, and the operators that only rearrange a tensor.
-#include <cmath>
-
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
@@ -29,64 +27,8 @@ Results shape(Context& c) {
   const auto bounded = [&](std::int64_t axis) {
     return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  std::vector pieces{literal(c.graph, Tensor(DType::i64, {0}))};
-  for (const std::int64_t axis : range(bounded(c.integer("start", 0)), bounded(c.integer("end", rank)))) {
-    pieces.push_back(reshape(dim_value(c.graph, DType::i64, c[0].dim(axis)), {1}));
-  }
-  return concat(pieces, 0);
-}
-
-Results range_of(Context& c) {
-  const DType dtype = c[0].dtype();
-  Dim length;
-  if (is_float(dtype)) {
-    const double steps = std::ceil((c.numbers(1).at(0) - c.numbers(0).at(0)) / c.numbers(2).at(0));
-    if (!(steps < 0x1p62)) invalid("the range never ends");
-    length = static_cast<std::int64_t>(std::max(steps, 0.0));
-  } else {
-    const std::int64_t step = fixed(c.dims(2)).at(0);
-    if (step == 0) invalid("the step is zero");
-    const Dim distance = c.dims(1).at(0) - c.dims(0).at(0);
-    length = ceil_div(step > 0 ? distance : -distance, checked_mul(step, step > 0 ? 1 : -1));
-    if (length.is_constant()) length = max(length, 0);
-  }
-  return iota(c.graph, dtype, length) * reshape(c[2], {}) + reshape(c[0], {});
-}
-
-Results reshape_to(Context& c) {
-  const Value x = c[0];
-  const bool zero_is_a_size = c.flag("allowzero");
-  Shape target = c.dims(1);
-  Dim* inferred = nullptr;
-  for (int d = 0; d < std::ssize(target); ++d) {
-    Dim& size = target[d];
-    if (size == -1 && inferred == nullptr) {
-      inferred = &size;
-    } else if (size == 0 && !zero_is_a_size) {
-      if (d >= x.rank()) invalid("cannot reshape {} to {}", x.shape(), target);
-      size = x.dim(d);
-    } else if (!size.is_constant() && !zero_is_a_size && (d >= x.rank() || size != x.dim(d))) {
-      c.graph.assume({Condition::Kind::nonnegative, size - 1});
-    }
-  }
-  if (inferred != nullptr) {
-    // Cancelling shared sizes first keeps the result a plain product.
-    Shape above = x.shape();
-    Dim below = 1;
-    for (const Dim& size : target) {
-      if (&size == inferred) continue;
-      if (size.is_constant() && size.constant() < 1) invalid("cannot reshape {} to {}", x.shape(), target);
-      c.graph.assume({Condition::Kind::nonnegative, size - 1});
-      const auto shared = std::ranges::find(above, size);
-      if (shared == above.end()) {
-        below = below * size;
-      } else {
-        above.erase(shared);
-      }
-    }
-    *inferred = product(above) / below;
-  }
-  return reshape(x, target);
+  const Ints axes = range(bounded(c.integer("start", 0)), bounded(c.integer("end", rank)));
+  return dims_value(c.graph, DType::i64, permuted(c[0].shape(), axes));
 }
 
 Results flatten(Context& c) {
@@ -96,47 +38,9 @@ Results flatten(Context& c) {
   return reshape(c[0], {product(dims.first(axis)), product(dims.subspan(axis))});
 }
 
-Results squeeze(Context& c) {
-  const Value x = c[0];
-  const Ints axes = resolve_axes(c.ints("axes", 1, 13), x.rank());
-  Shape kept;
-  for (int d = 0; d < x.rank(); ++d) {
-    if (axes.empty() ? fixed({x.dim(d)})[0] != 1 : !contains(axes, d)) {
-      kept.push_back(x.dim(d));
-    } else if (!may_equal(c.graph, x.dim(d), 1)) {
-      invalid("axis {} does not have size 1", d);
-    }
-  }
-  return reshape(x, kept);
-}
-
-Results unsqueeze(Context& c) {
-  Ints axes = c.ints("axes", 1, 13);
-  axes = resolve_axes(axes, c[0].rank() + static_cast<int>(axes.size()));
-  std::ranges::sort(axes);
-  Shape target = c[0].shape();
-  for (const std::int64_t axis : axes) target.insert(target.begin() + axis, 1);
-  return reshape(c[0], target);
-}
-
 Results transpose_axes(Context& c) {
   const Ints forward = range(0, c[0].rank());
   return transpose(c[0], resolve_axes(c.ints("perm", Ints(forward.rbegin(), forward.rend())), c[0].rank()));
-}
-
-Results tile(Context& c) {
-  const Value x = c[0];
-  const Shape repeats = c.dims(1);
-  if (std::ssize(repeats) != x.rank()) invalid("expected {} repeats, not {}", x.rank(), repeats);
-  Shape apart;
-  Shape repeated;
-  Shape joined;
-  for (int d = 0; d < x.rank(); ++d) {
-    apart.insert(apart.end(), {1, x.dim(d)});
-    repeated.insert(repeated.end(), {repeats[d], x.dim(d)});
-    joined.push_back(repeats[d] * x.dim(d));
-  }
-  return reshape(broadcast(reshape(x, apart), repeated), joined);
 }
 
 Results split(Context& c) {
@@ -151,17 +55,9 @@ Results split(Context& c) {
     lengths.assign(count, ceil_div(x.dim(axis), count));
     if (c.opset >= 18) lengths.back() = x.dim(axis) - lengths[0] * (count - 1);
   }
-  if (std::ssize(lengths) != count ||
-      !may_equal(c.graph, std::accumulate(lengths.begin(), lengths.end(), Dim()), x.dim(axis))) {
+  if (std::ssize(lengths) != count)
     invalid("cannot split {} into {} parts of {}", x.dim(axis), count, lengths);
-  }
-  Results parts;
-  Dim offset;
-  for (const Dim& length : lengths) {
-    parts.push_back(slice_axis(x, axis, offset, length));
-    offset = offset + length;
-  }
-  return parts;
+  return split_into(x, axis, lengths);
 }
 
 std::int64_t block_size(Context& c) {
@@ -203,16 +99,17 @@ constexpr Operator kShapeOperators[] = {
        return broadcast(c[0], broadcast_shapes(c.graph, c[0].shape(), c.dims(1)));
      }},
     {"Flatten", flatten},
-    {"Range", range_of},
-    {"Reshape", reshape_to},
+    {"Range", [](Context& c) -> Results { return sequence(c[0], c[1], c[2]); }},
+    {"Reshape",
+     [](Context& c) -> Results { return reshape_inferring(c[0], c.dims(1), c.flag("allowzero")); }},
     {"Shape", shape},
     {"Size", [](Context& c) -> Results { return dim_value(c.graph, DType::i64, product(c[0].shape())); }},
     {"SpaceToDepth", space_to_depth},
     {"Split", split},
-    {"Squeeze", squeeze},
-    {"Tile", tile},
+    {"Squeeze", [](Context& c) -> Results { return squeeze(c[0], c.ints("axes", 1, 13)); }},
+    {"Tile", [](Context& c) -> Results { return tile(c[0], c.dims(1)); }},
     {"Transpose", transpose_axes},
-    {"Unsqueeze", unsqueeze},
+    {"Unsqueeze", [](Context& c) -> Results { return unsqueeze(c[0], c.ints("axes", 1, 13)); }},
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Convolution and pooling. ONNX has channels first and the graph has them last; the passes cancel the
 // transposes between one layer and the next.
+#include "import/common/windows.h"
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
@@ -54,19 +55,11 @@ std::vector<WindowAxis> read_window(Context& c, const Ints& sizes) {
   return window;
 }
 
-void share_padding(WindowAxis& axis, const Dim& total, bool extra_at_end) {
-  axis.before = extra_at_end ? total / 2 : total - total / 2;
-  axis.after = total - axis.before;
-}
-
 std::vector<WindowAxis> forward_window(Context& c, const Ints& sizes) {
   std::vector<WindowAxis> window = read_window(c, sizes);
   const std::string mode = auto_pad(c);
   for (int d = 0; mode.starts_with("SAME") && d < std::ssize(window); ++d) {
-    WindowAxis& axis = window[d];
-    const Dim size = c[0].dim(d + 2);
-    share_padding(axis, max((ceil_div(size, axis.stride) - 1) * axis.stride + axis.span() - size, 0),
-                  mode == "SAME_UPPER");
+    pad_to_same(window[d], c[0].dim(d + 2), mode == "SAME_UPPER");
   }
   return window;
 }
@@ -84,20 +77,6 @@ Results convolution(Context& c) {
   Ints order = range(2, c[1].rank());
   order.insert(order.end(), {1, 0});
   return add_bias(c, conv(channels_last(c[0]), transpose(c[1], order), window, c.integer("group", 1)));
-}
-
-// [C, outputs / groups, window...] becomes [window reversed..., C / groups, outputs].
-Value mirrored_filter(Value filter, const Ints& sizes, std::int64_t groups) {
-  if (groups < 1 || !filter.dim(0).is_multiple_of(groups)) {
-    invalid("{} channels do not make {} groups", filter.dim(0), groups);
-  }
-  const Dim channels = filter.dim(0) / groups;
-  const Dim taps = product(sizes);
-  const Value reversed =
-      slice_axis(reshape(filter, {groups, channels, filter.dim(1), taps}), 3, taps - 1, taps, -1);
-  Shape shape = to_shape(sizes);
-  shape.insert(shape.end(), {channels, filter.dim(1) * groups});
-  return reshape(transpose(reversed, {3, 1, 0, 2}), shape);
 }
 
 Results conv_transpose(Context& c) {
@@ -118,9 +97,7 @@ Results conv_transpose(Context& c) {
       share_padding(axis, max(excess, 0), mode == "SAME_UPPER");
       if (!wanted.empty()) growth = growth + max(-excess, 0);
     }
-    axis.spread = std::exchange(axis.stride, 1);
-    axis.before = axis.span() - 1 - axis.before;
-    axis.after = axis.span() - 1 - axis.after + growth;
+    turn_around(axis, growth);
   }
   const std::int64_t groups = c.integer("group", 1);
   return add_bias(c, conv(channels_last(c[0]), mirrored_filter(c[1], sizes, groups), window, groups));
@@ -147,24 +124,7 @@ Results average_pool(Context& c) {
   const std::vector<WindowAxis> declared = forward_window(c, c.ints("kernel_shape"));
   const std::vector<WindowAxis> window = with_overhang(c, declared);
   const bool count_padding = c.flag("count_include_pad");
-  // Each window's divisor is what it would sum to over ones.
-  std::vector<WindowAxis> counting = window;
-  Shape counted(x.rank(), 1);
-  bool always_full = true;
-  double taps = 1;
-  for (std::size_t d = 0; d < window.size(); ++d) {
-    counted[d + 1] = x.shape()[d + 1];
-    if (count_padding) {
-      counted[d + 1] = counted[d + 1] + declared[d].before + declared[d].after;
-      counting[d].before = 0;
-      counting[d].after = window[d].after - declared[d].after;
-    }
-    always_full = always_full && counting[d].before == 0 && counting[d].after == 0;
-    taps *= static_cast<double>(window[d].size);
-  }
-  const Value divisor =
-      always_full ? scalar_like(x, taps) : pool(Fn::add, broadcast(scalar_like(x, 1), counted), counting);
-  return channels_first(pool(Fn::add, x, window) / divisor);
+  return channels_first(window_mean(x, window, count_padding ? declared : std::vector<WindowAxis>()));
 }
 
 constexpr Operator kWindowOperators[] = {

@@ -1,0 +1,19 @@
+// Elementwise functions that several formats define alike.
+#pragma once
+
+#include "graph/ops.h"
+
+namespace weft::common {
+
+Value is_negative(Value x);
+Value is_positive(Value x);
+Value clamp(Value x, double low, double high);
+Value elu(Value x, double alpha);
+Value leaky_relu(Value x, Value slope);
+Value hard_swish(Value x);
+Value gelu(Value x, bool by_tanh);
+Value sign(Value x);
+// The remainder with the divisor's sign.
+Value floor_mod(Value a, Value b);
+
+}  // namespace weft::common

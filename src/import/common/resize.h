@@ -1,0 +1,30 @@
+// Resizing, one axis at a time, as gathers and weighted sums.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "graph/ops.h"
+
+namespace weft::common {
+
+// The words are those of ONNX.
+struct Resampling {
+  std::string mode;
+  std::string coordinates = "asymmetric";
+  std::string rounding = "floor";
+  double cubic_a = -0.75;
+  bool exclude_outside = false;
+  bool multiplies = false;  // by input / output, which rounds otherwise than dividing by output / input
+};
+
+struct ResizedAxis {
+  std::int64_t axis;
+  Dim output;
+  std::optional<float> scale;  // none where it is just output / input
+};
+
+Dim scaled_size(const Dim& size, float scale);
+Value resize_all(Value x, const Resampling& options, const std::vector<ResizedAxis>& plan);
+
+}  // namespace weft::common
