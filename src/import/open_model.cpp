@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "import/onnx/onnx.h"
+#include "import/tflite/tflite.h"
 
 namespace weft {
 namespace {
@@ -51,10 +52,7 @@ std::unique_ptr<ModelFile> open_model(const SourcePtr& source) {
     invalid("{} {}.", source->name(), kind);
   }
 
-  // TFLite goes here.
-  if (head.size() >= 8 && head.substr(4, 4) == "TFL3") {
-    unsupported("{} is a TFLite model. Weft reads ONNX: convert it with tf2onnx.", source->name());
-  }
+  if (head.size() >= 8 && head.substr(4, 4) == "TFL3") return tflite::open(source);
   // An ONNX file is a protocol buffer, which has no magic number, but its writers put the version first.
   if (head[0] != '\x08') invalid("{} is not an ONNX model.", source->name());
   return onnx::open(source);

@@ -1,0 +1,130 @@
+#include "import/tflite/options.h"
+
+#include "import/tflite/vectors.h"
+#include "tflite_generated.h"
+
+namespace weft::tflite {
+namespace {
+
+template <class Table>
+const Table& table_of(const fb::Operator& op) {
+  return *static_cast<const Table*>(op.options());
+}
+
+// Copies the fields that several tables have under one name.
+template <class Table>
+const Table& read_shared(const fb::Operator& op, Options& o) {
+  const auto& t = table_of<Table>(op);
+  o.activation = static_cast<Activation>(t.activation());
+  if constexpr (requires { t.padding(); }) {
+    o.padding = static_cast<std::uint8_t>(t.padding());
+    o.strides = {t.stride_h(), t.stride_w()};
+    o.dilations = {1, 1};
+  }
+  if constexpr (requires { t.dilation_h(); }) o.dilations = {t.dilation_h(), t.dilation_w()};
+  if constexpr (requires { t.cell_clip(); }) {
+    o.cell_clip = t.cell_clip();
+    o.projection_clip = t.projection_clip();
+  }
+  if constexpr (requires { t.time_major(); }) o.time_major = t.time_major();
+  if constexpr (requires { t.merge(); }) o.merge = t.merge();
+  return t;
+}
+
+template <class Table, class T>
+void read_pair(const fb::Operator& op, T& first, T& second) {
+  first = table_of<Table>(op).first();
+  second = table_of<Table>(op).second();
+}
+
+}  // namespace
+
+Options read_options(const fb::Operator& op) {
+  Options o;
+  if (const fb::Composite* t = op.more_options_as_composite()) o.subgraphs = {t->subgraph()};
+  if (op.options() == nullptr) return o;
+  using enum fb::Options;
+  switch (op.options_type()) {
+    case add:
+    case sub:
+    case mul:
+    case div:
+    case l2_norm:
+    case rnn: read_shared<fb::Activated>(op, o); break;
+    case conv: read_shared<fb::Conv>(op, o); break;
+    case depthwise: read_shared<fb::Depthwise>(op, o); break;
+    case transpose_conv: read_shared<fb::TransposeConv>(op, o); break;
+    case conv_3d: {
+      const auto& t = read_shared<fb::Conv3d>(op, o);
+      o.strides.insert(o.strides.begin(), t.stride_d());
+      o.dilations.insert(o.dilations.begin(), t.dilation_d());
+      break;
+    }
+    case pool: {
+      const auto& t = read_shared<fb::Pool>(op, o);
+      o.sizes = {t.height(), t.width()};
+      break;
+    }
+    case fully_connected: {
+      const auto& t = read_shared<fb::FullyConnected>(op, o);
+      o.mode = t.weights_format() != 0 || (t.quant_spec() != nullptr && !t.quant_spec()->empty()) ? 1 : 0;
+      o.keep_dims = t.keep_dims();
+      break;
+    }
+    case svdf: o.count = read_shared<fb::IntegerActivated>(op, o).value(); break;
+    case concatenation: o.axis = read_shared<fb::IntegerActivated>(op, o).value(); break;
+    case lstm: o.mode = static_cast<std::uint8_t>(read_shared<fb::Lstm>(op, o).kernel()); break;
+    case sequence_lstm: read_shared<fb::SequenceLstm>(op, o); break;
+    case two_way_lstm: read_shared<fb::TwoWayLstm>(op, o); break;
+    case sequence_rnn: read_shared<fb::SequenceRnn>(op, o); break;
+    case two_way_rnn: read_shared<fb::TwoWayRnn>(op, o); break;
+    case softmax: o.beta = table_of<fb::Real>(op).value(); break;
+    case leaky_relu: o.alpha = table_of<fb::Real>(op).value(); break;
+    case reducer: o.keep_dims = table_of<fb::Flag>(op).value(); break;
+    case gelu: o.approximate = table_of<fb::Flag>(op).value(); break;
+    case mirror_pad: o.mode = static_cast<std::uint8_t>(table_of<fb::Byte>(op).value()); break;
+    case one_hot: o.axis = table_of<fb::Integer>(op).value(); break;
+    case space_to_depth:
+    case depth_to_space: o.count = table_of<fb::Integer>(op).value(); break;
+    case reshape:
+    case squeeze: o.sizes = copy_of<std::int64_t>(table_of<fb::IntegerList>(op).values()); break;
+    case bucketize: o.bounds = copy_of<double>(table_of<fb::RealList>(op).values()); break;
+    case gather:
+    case reverse_sequence: read_pair<fb::Integers>(op, o.axis, o.batch_axis); break;
+    case pack:
+    case unpack: read_pair<fb::Integers>(op, o.count, o.axis); break;
+    case branch:
+    case loop: o.subgraphs = {table_of<fb::Integers>(op).first(), table_of<fb::Integers>(op).second()}; break;
+    case nearest: read_pair<fb::Flags>(op, o.align_corners, o.half_pixel); break;
+    case batch_matmul: read_pair<fb::Flags>(op, o.transpose_left, o.transpose_right); break;
+    case cumsum: read_pair<fb::Flags>(op, o.exclusive, o.reverse); break;
+    case bilinear:
+      o.align_corners = table_of<fb::Bilinear>(op).align_corners();
+      o.half_pixel = table_of<fb::Bilinear>(op).half_pixel();
+      break;
+    case lrn: {
+      const auto& t = table_of<fb::Lrn>(op);
+      o.count = t.radius();
+      o.bias = t.bias();
+      o.alpha = t.alpha();
+      o.beta = t.beta();
+      break;
+    }
+    case strided_slice: {
+      const auto& t = table_of<fb::StridedSlice>(op);
+      o.masks = {t.begin(), t.end(), t.ellipsis(), t.new_axis(), t.shrink(), t.offset()};
+      break;
+    }
+    case fake_quant: {
+      const auto& t = table_of<fb::FakeQuant>(op);
+      o.bounds = {t.low(), t.high()};
+      o.count = t.bits();
+      o.narrow = t.narrow();
+      break;
+    }
+    default: break;
+  }
+  return o;
+}
+
+}  // namespace weft::tflite

@@ -1,0 +1,66 @@
+// The options of all operators in one record. Each operator reads those that its own table sets.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/format.h"
+
+namespace weft::tflite {
+
+namespace fb {
+struct Operator;
+}
+
+enum class Activation : std::int8_t { none, relu, relu_n1_to_1, relu6, tanh, sign_bit };
+
+struct Options {
+  Activation activation = Activation::none;
+
+  // Windows. The lists have the outermost axis first.
+  int padding = 0;  // SAME, then VALID
+  Ints strides;
+  Ints dilations;
+  Ints sizes;  // of a pool's window; also RESHAPE's target and SQUEEZE's axes
+
+  std::int64_t axis = 0;
+  std::int64_t batch_axis = 0;  // GATHER's number of them
+  std::int64_t count = 0;       // a block size, a radius, a rank or a number of bits
+  int mode = 0;                 // of MIRROR_PAD, an LSTM's kernel, or the layout of a dense layer's weights
+  float alpha = 0;
+  float beta = 0;
+  float bias = 0;
+  std::vector<double> bounds;
+
+  bool keep_dims = false;
+  bool approximate = false;
+  bool narrow = false;
+  bool align_corners = false;
+  bool half_pixel = false;
+  bool transpose_left = false;
+  bool transpose_right = false;
+  bool exclusive = false;
+  bool reverse = false;
+
+  struct Masks {
+    int begin = 0;
+    int end = 0;
+    int ellipsis = 0;
+    int new_axis = 0;
+    int shrink = 0;
+    bool end_is_offset = false;
+  } masks;
+
+  float cell_clip = 0;
+  float projection_clip = 0;
+  bool time_major = false;
+  bool merge = false;
+
+  Ints subgraphs;
+  std::string custom;  // a custom operator's own bytes
+};
+
+// The table must have been verified.
+Options read_options(const fb::Operator& op);
+
+}  // namespace weft::tflite

@@ -1,0 +1,53 @@
+"""Each TFLite operator and its options, against LiteRT's own kernels."""
+
+import functools
+import re
+
+import hosts
+import numpy as np
+import pytest
+import tflite_models
+from tflite_cases import CASES
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tflite")
+    jobs = {}
+    for name, outputs in CASES.items():
+        writer = tflite_models.write(*outputs)
+        (folder / f"{name}.tflite").write_bytes(writer.pack())
+        jobs[name] = (folder / f"{name}.tflite", writer.calls[None])
+    on_host = functools.cache(lambda host: dict(zip(jobs, hosts.run_all(host, list(jobs.values())), strict=True)))
+
+    def outcome(host, name):
+        model, calls = jobs[name]
+        # Only LiteRT's delegate has MediaPipe's operator.
+        return on_host(host)[name], tflite_models.expected(model.read_bytes(), calls, name.startswith("mediapipe"))
+
+    return outcome
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-cpu"])
+def test_matches_litert(outcomes, host, name):
+    outcome, wanted = outcomes(host, name)
+    assert not isinstance(outcome, str), outcome
+    for results, values in zip(outcome, wanted, strict=True):
+        for tensor, result, value in zip(CASES[name], results, values, strict=True):
+            if tensor.scale is None:
+                hosts.assert_close([[result]], [[value]], rtol=1e-4, atol=1e-5)
+                continue
+            # LiteRT rounds more than once where Weft rounds once.
+            assert (result.dtype, result.shape) == (value.dtype, value.shape)
+            steps = np.abs(result.astype(int) - value)
+            assert steps.max() <= 1
+            assert steps.mean() <= 0.3
+
+
+def test_the_documented_operators_are_those_implemented_and_tested():
+    page = (hosts.ROOT / "docs/tflite.md").read_text()
+    documented = set(re.findall(r"`(\w+)`", page.split("## Operators")[1].split("##")[0]))
+    sources = "".join(path.read_text() for path in (hosts.ROOT / "src/import/tflite").glob("ops_*.cpp"))
+    assert documented == set(re.findall(r'\{"([A-Z]\w+)",', sources))
+    assert documented == set().union(*(tflite_models.write(*outputs).names for outputs in CASES.values()))
