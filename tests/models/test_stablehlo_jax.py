@@ -11,6 +11,9 @@ import pytest
 from jax import lax
 from jax.scipy import linalg, special
 
+# JAX would otherwise turn a function's large constants into arguments.
+jax.config.update("jax_embedded_constants_max_bytes", 2**30)
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -117,6 +120,8 @@ OPS = {
 
 # Each function, and its range. These are compared relative to the result alone.
 FORMULAS = {
+    "exp2": (jnp.exp2, -120, 127.9),
+    "log2": (jnp.log2, 0, 3),
     "tan": (jnp.tan, -1.5, 1.5),
     "asin": (jnp.arcsin, -1, 1),
     "acos": (jnp.arccos, -1, 1),
@@ -170,18 +175,32 @@ def test_formulas_are_accurate_relative_to_their_results(host, dtype, rtol, tmp_
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
-def test_solvers(host, tmp_path):
-    """For a CPU, JAX calls LAPACK in place of these ops."""
-
+def test_ops_that_jax_writes_for_accelerators(host, tmp_path):
     def solve(a, b):
         factor = jnp.linalg.cholesky(a)
         upper = lax.linalg.triangular_solve(factor.swapaxes(1, 2), b.swapaxes(1, 2), unit_diagonal=True)
         return factor, linalg.cho_solve((factor, True), b), upper
 
-    inputs = [POSITIVE, normal(2, 5, 3)]
-    path = tmp_path / "solvers.mlir"
-    path.write_text(jax.jit(solve).trace(*inputs).lower(lowering_platforms=["tpu"]).as_text())
-    check_all(host, [(path, [inputs])], [computed(solve, inputs)], 1e-4, 1e-5)
+    cases = {
+        "solvers": ("tpu", solve, POSITIVE, normal(2, 5, 3)),
+        "ragged": ("tpu", lax.ragged_dot, normal(9, 4), normal(3, 4, 5), np.array([2, 0, 6], np.int32)),
+        "scans": ("cuda", lambda x: (lax.cumsum(x, 1, reverse=True), lax.cumlogsumexp(x, 0)), normal(4, 9)),
+        "gammas": ("cuda", lambda x: (lax.lgamma(x), lax.digamma(x)), between(0.3, 20)),
+    }
+    jobs = []
+    for name, (platform, function, *inputs) in cases.items():
+        path = tmp_path / f"{name}.mlir"
+        path.write_text(jax.jit(function).trace(*inputs).lower(lowering_platforms=(platform,)).as_text())
+        jobs.append((path, [inputs]))
+    check_all(host, jobs, [computed(function, inputs) for _, function, *inputs in cases.values()], 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("host", hosts.HOSTS)
+def test_powers_of_two_are_exact(host, tmp_path):
+    n = np.arange(-126, 128, dtype=np.float32)
+    inputs = [n, np.ldexp(np.float32(1), n.astype(int))]
+    path = lower(tmp_path / "powers.mlir", lambda n, x: (jnp.log2(x), jnp.exp2(n)), inputs)
+    check_all(host, [(path, [inputs])], [inputs], 0, 0)
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
@@ -309,7 +328,7 @@ def test_models_match_jax(name, host, tmp_path):
 def dispatches(path):
     done = hosts.weft("inspect", path, "--plan", "--json")
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)["plan"]["dispatches"]
+    return json.loads(done.stdout)["plan"]["steps"]
 
 
 @pytest.mark.parametrize("name", MODELS)

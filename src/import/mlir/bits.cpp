@@ -63,10 +63,8 @@ Value multiply_high(Value a, Value b) {
 }
 
 Value reinterpret(Value x, DType dtype) {
-  const int from = bit_width(x.dtype());
-  const int to = bit_width(dtype);
-  if (x.dtype() == dtype) return x;
-  if (x.dtype() == DType::boolean || dtype == DType::boolean) unsupported("bool has no bits to reinterpret");
+  const int from = x.dtype() == DType::boolean ? 1 : bit_width(x.dtype());
+  const int to = dtype == DType::boolean ? 1 : bit_width(dtype);
   if (from == to) return bitcast(x, dtype);
   const int parts = std::max(from, to) / std::min(from, to);
   const DType wide = integer_type(DType::u8, from > to ? x.dtype() : dtype);
@@ -75,11 +73,12 @@ Value reinterpret(Value x, DType dtype) {
   if (from > to) {
     shape.emplace_back(1);
     const Value pieces = map(Fn::shift_right, reshape(as_unsigned(x), shape), shifts);
-    return bitcast(cast(pieces, integer_type(DType::u8, dtype)), dtype);
+    return to == 1 ? cast(masked(pieces, 1), dtype)
+                   : bitcast(cast(pieces, integer_type(DType::u8, dtype)), dtype);
   }
   if (shape.empty() || !may_equal(*x.graph, shape.back(), parts)) invalid("the last size must be {}", parts);
   shape.pop_back();
-  const Value pieces = map(Fn::shift_left, cast(as_unsigned(x), wide), shifts);
+  const Value pieces = map(Fn::shift_left, cast(from == 1 ? x : as_unsigned(x), wide), shifts);
   return bitcast(reshape(reduce(Fn::add, pieces, {x.rank() - 1}), shape), dtype);
 }
 

@@ -12,9 +12,9 @@ namespace {
 
 // Hints and promises. An attribute with a dialect's prefix is one too, by MLIR's own rules.
 constexpr auto kHints = std::to_array<std::string_view>(
-    {"fastmath", "indices_are_sorted", "is_stable", "known_expanding_dimensions",
-     "known_nonexpanding_dimensions", "name", "no_inline", "overflow", "overflowFlags", "precision_config",
-     "unique_indices"});
+    {"fastmath", "indices_are_sorted", "is_associative", "is_stable", "known_expanding_dimensions",
+     "known_nonexpanding_dimensions", "name", "no_inline", "operandSegmentSizes", "overflow", "overflowFlags",
+     "precision_config", "resultSegmentSizes", "unique_indices"});
 
 void append_ints(const Attribute& attribute, Ints& values) {
   constexpr std::int64_t kMaxCount = 4096;
@@ -148,8 +148,9 @@ std::optional<Fn> Context::plain_combiner(std::size_t region_index) const {
   const std::vector<Slot>& given = body.operations.back().operands;
   if (given == std::vector{body.arguments[1]}) return Fn::second;
   const Operation& only = body.operations[0];
-  if (given != only.results || !std::ranges::is_permutation(only.operands, body.arguments) ||
-      !only.attributes.empty()) {
+  const auto is_result = [&](Slot slot) { return only.results == std::vector{slot}; };
+  if (given.empty() || !std::ranges::all_of(given, is_result) ||
+      !std::ranges::is_permutation(only.operands, body.arguments) || !only.attributes.empty()) {
     return std::nullopt;
   }
   const bool truths = body.argument_types[0].dtype == DType::boolean;

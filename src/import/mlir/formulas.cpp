@@ -120,6 +120,13 @@ Value positive_zeta(Value s, Value q) {
   return select(map(Fn::equal, power, 0), sum, sum + power * tail);
 }
 
+// For a whole n that a normal number's exponent can be.
+Value power_of_two(Value n) {
+  const bool wide = n.dtype() == DType::f64;
+  const Value exponent = cast(n, wide ? DType::i64 : DType::i32) + (wide ? 1023 : 127);
+  return bitcast(map(Fn::shift_left, exponent, wide ? 52 : 23), n.dtype());
+}
+
 // (-1)^n
 Value alternating(Value n) { return unless(is_whole(n * 0.5), 1, scalar_like(n, -1)); }
 
@@ -137,6 +144,21 @@ Value cbrt(Value x) {
 Value round_away(Value x) {
   const Value whole = map(Fn::floor, abs(x));
   return copy_sign(select(below(abs(x) - whole, 0.5), whole, whole + 1), x);
+}
+
+// The whole part is applied in two halves, since its own power may be out of range.
+Value exp2(Value x) {
+  const double limit = x.dtype() == DType::f64 ? 1100 : 160;
+  const Value bounded = map(Fn::max, map(Fn::min, x, limit), -limit);
+  const Value whole = map(Fn::round, bounded);
+  const Value half = map(Fn::floor, whole * 0.5);
+  return exp((bounded - whole) * ln2) * power_of_two(half) * power_of_two(whole - half);
+}
+
+Value log2(Value x) {
+  const double limit = x.dtype() == DType::f64 ? 1022 : 126;
+  const Value whole = map(Fn::max, map(Fn::min, map(Fn::round, log(x) / ln2), limit), -limit);
+  return whole + log(x * power_of_two(-whole)) / ln2;
 }
 
 Value tan(Value x) { return map(Fn::sin, x) / map(Fn::cos, x); }

@@ -9,6 +9,9 @@ namespace weft::mlir::formula {
 Value rsqrt(Value x);
 Value cbrt(Value x);
 Value round_away(Value x);
+// These two are exact at powers of two.
+Value exp2(Value x);
+Value log2(Value x);
 
 Value tan(Value x);
 Value asin(Value x);

@@ -2,14 +2,15 @@
 #include "import/control_flow.h"
 #include "import/host_values.h"
 #include "import/mlir/context.h"
+#include "import/mlir/formulas.h"
 
 namespace weft::mlir {
 namespace {
 
 Results pass_on(Context& c) { return c.operands; }
 
-// A test's annotation, whose attributes are its expectations.
-Results annotation(Context& c) {
+// For an op whose attributes are a test's expectations, or a calling convention.
+Results skip_attributes(Context& c) {
   for (const Attribute& attribute : c.op.attributes) c.find(attribute.name);
   return {};
 }
@@ -54,9 +55,9 @@ Results assert_shapes(Context& c) {
   if (!holds.node().is_constant && (holds.is(Fn::equal) || holds.is(Fn::at_most))) {
     const Dim gap = host_dims(holds.operand(1))[0] - host_dims(holds.operand(0))[0];
     c.graph.assume({holds.is(Fn::equal) ? Condition::Kind::zero : Condition::Kind::nonnegative, gap});
-    if (!gap.is_constant()) return annotation(c);
+    if (!gap.is_constant()) return skip_attributes(c);
   }
-  if (element<std::int64_t>(host_tensor(holds), 0) != 0) return annotation(c);
+  if (element<std::int64_t>(host_tensor(holds), 0) != 0) return skip_attributes(c);
   std::string message = c.text("error_message");
   for (std::size_t i = 1; i < c.operands.size(); ++i) {
     const std::string mark = str("{{{}}}", i - 1);
@@ -69,12 +70,18 @@ Results assert_shapes(Context& c) {
 
 Results custom_call(Context& c) {
   const std::string target = c.text("call_target_name");
-  if (target.starts_with("check.")) return annotation(c);
+  if (target.starts_with("check.")) return skip_attributes(c);
   if (target == "shape_assertion") return assert_shapes(c);
+  // JAX calls these two in place of chlo's ops when it lowers for a CPU.
+  if (target == "cpu_lgamma_ffi" || target == "cpu_digamma_ffi") {
+    skip_attributes(c);
+    const Value x = cast(c[0], c[0].dtype() == DType::f64 ? DType::f64 : DType::f32);
+    return cast(target == "cpu_lgamma_ffi" ? formula::lgamma(x) : formula::digamma(x), c[0].dtype());
+  }
   if (target != "Sharding" && target != "LayoutConstraint" && target != "annotate_device_placement") {
     unsupported("the target @{} is not supported", target);
   }
-  annotation(c);
+  skip_attributes(c);
   return c.operands;
 }
 
@@ -87,7 +94,7 @@ constexpr Operator kControl[] = {
     {"check.expect_eq check.expect_eq_const check.expect_almost_eq check.expect_almost_eq_const "
      "check.expect_close "
      "check.expect_true check.expect_false check.expect_all_true",
-     annotation},
+     skip_attributes},
     {"func.call util.call",
      [](Context& c) -> Results { return c.importer.call(c.text("callee"), c.operands); }, true},
     {"stablehlo.case",

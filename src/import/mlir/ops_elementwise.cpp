@@ -158,8 +158,6 @@ Results truncate_integer(Context& c) {
   return cast(c.result_dtype() == DType::boolean ? map(Fn::bit_and, only(c), 1) : only(c), c.result_dtype());
 }
 
-Value exp2_of(Value x) { return map(Fn::pow, scalar_like(x, 2), x); }
-Value log2_of(Value x) { return map(Fn::log, x) * std::numbers::log2e; }
 Value log10_of(Value x) { return map(Fn::log, x) * std::numbers::log10e; }
 Value toward_zero(Value x) { return select(map(Fn::less, x, 0), map(Fn::ceil, x), map(Fn::floor, x)); }
 Value magnitude(Context& c) { return map(Fn::abs, widened(only(c))); }
@@ -182,6 +180,7 @@ constexpr Operator kElementwise[] = {
     {"stablehlo.cosine math.cos", unary<Fn::cos>},
     {"stablehlo.count_leading_zeros math.ctlz", unary_as<count_leading_zeros, integers>},
     {"stablehlo.divide arith.divf", binary_as<quotient>},
+    {"stablehlo.exp2 math.exp2", unary_as<formula::exp2>},
     {"stablehlo.exponential math.exp", unary<Fn::exp>},
     {"stablehlo.exponential_minus_one math.expm1", unary<Fn::expm1>},
     {"stablehlo.floor math.floor", unary<Fn::floor>},
@@ -189,6 +188,7 @@ constexpr Operator kElementwise[] = {
     {"stablehlo.is_finite math.isfinite",
      [](Context& c) -> Results { return map(Fn::less, magnitude(c), INFINITY); }},
     {"stablehlo.log math.log", unary<Fn::log>},
+    {"stablehlo.log2 math.log2", unary_as<formula::log2>},
     {"stablehlo.log_plus_one math.log1p", unary<Fn::log1p>},
     {"stablehlo.logistic", unary<Fn::sigmoid>},
     {"stablehlo.maximum arith.maximumf", binary<Fn::max>},
@@ -264,7 +264,7 @@ constexpr Operator kElementwise[] = {
     {"math.copysign", binary_as<copy_sign, widened>},
     {"math.cttz",
      [](Context& c) -> Results { return count_ones(map(Fn::bit_and, invert(only(c)), c[0] - 1)); }},
-    {"math.exp2", unary_as<exp2_of>},
+
     {"math.fpowi",
      [](Context& c) -> Results {
        const Value base = widened(c[0]);
@@ -272,7 +272,7 @@ constexpr Operator kElementwise[] = {
      }},
     {"math.isnan", unary<Fn::is_nan>},
     {"math.log10", unary_as<log10_of>},
-    {"math.log2", unary_as<log2_of>},
+
     {"math.trunc", unary_as<toward_zero>},
 };
 

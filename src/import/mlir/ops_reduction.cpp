@@ -1,4 +1,4 @@
-// Reductions, sorts and batch norms.
+// Reductions, scans, sorts and batch norms.
 #include "import/mlir/bits.h"
 #include "import/mlir/context.h"
 #include "import/mlir/formulas.h"
@@ -27,6 +27,53 @@ Results map_elements(Context& c) {
   require_same_shapes(c.operands);
   if (c.ints("dimensions") != range(0, c[0].rank())) invalid("dimensions must name every axis, in order");
   return c.on_elements(0, c.operands);
+}
+
+// The region takes a slice of each input and then the carried values, and gives slices and the same again.
+Results scan_slices(Context& c) {
+  const std::vector<const Type*> taken = tensors_of(c.region(0).argument_types);
+  const std::vector<const Type*> given = tensors_of(c.op.result_types);
+  std::size_t inputs = 0;
+  while (inputs < taken.size() && taken[inputs]->shape &&
+         std::ssize(*taken[inputs]->shape) < c[inputs].rank())
+    ++inputs;
+  const Values initial = c.rest(inputs);
+  if (inputs == 0 || given.size() < initial.size()) invalid("the region does not fit the operands");
+  const std::int64_t axis = c.axis("dimension", c[0].rank());
+  const Dim length = c[0].dim(axis);
+  c.find("scan_dim_size");
+  const bool backwards = c.integer("is_reverse", 0) != 0;
+  const auto in_order = [&](Value x) { return backwards ? slice_axis(x, axis, length - 1, length, -1) : x; };
+  const auto thin = [&](Value x) { return placed(x, other_axes(x.rank() + 1, {axis}), x.rank() + 1); };
+  const auto slice_at = [&](Value x, Value i) {
+    if (axis >= x.rank() || !may_equal(c.graph, x.dim(axis), length)) invalid("the inputs' lengths differ");
+    return take(x, i, axis);
+  };
+  if (const std::optional<Fn> fn = c.plain_combiner(0);
+      fn && fn != Fn::second && initial.size() == 1 && length != 0) {
+    const Value totals = map(*fn, thin(initial[0]), scan(*fn, in_order(c[0]), axis));
+    return Values{in_order(totals), slice_at(totals, scalar(c.graph, DType::i32, -1))};
+  }
+  const std::size_t outputs = given.size() - initial.size();
+  Values state;
+  for (const Type* type : std::span(given).first(outputs)) {
+    if (!type->shape || contains(*type->shape, kOpenSize)) unsupported("open sizes are not supported");
+    state.push_back(broadcast(scalar(c.graph, type->dtype.value(), 0), to_shape(*type->shape)));
+  }
+  return repeat(length, joined(state, initial), [&](Value turn, const Values& last) {
+    const Value i = backwards ? dim_value(c.graph, DType::i32, length - 1) - turn : turn;
+    Values arguments;
+    for (const Value x : c.part(0, inputs)) arguments.push_back(slice_at(x, i));
+    arguments.insert(arguments.end(), last.end() - std::ssize(initial), last.end());
+    Values next = c.importer.run(c.region(0), arguments, false);
+    if (next.size() != last.size()) invalid("the region does not fit the results");
+    for (std::size_t k = 0; k < outputs; ++k) {
+      const Value here =
+          map(Fn::equal, along_axis(iota(c.graph, DType::i32, length), axis, last[k].rank()), i);
+      next[k] = select(here, thin(next[k]), last[k]);
+    }
+    return next;
+  });
 }
 
 Results sort(Context& c) {
@@ -92,6 +139,7 @@ Results batch_norm_grad(Context& c) {
 }
 
 constexpr Operator kReductions[] = {
+    {"chlo.scan", scan_slices},
     {"chlo.top_k", largest},
     {"stablehlo.batch_norm_grad", batch_norm_grad},
     {"stablehlo.batch_norm_inference", batch_norm_inference},

@@ -374,7 +374,9 @@ class Parser {
       } else if (c == ',' || c == '(' || (c == ')' && depth > 0)) {
         depth += c == '(' ? 1 : c == ')' ? -1 : 0;
         in_.advance();
-      } else if (c == '{' || c == '<') {
+      } else if (c == '{' && op.name == "chlo.scan") {
+        op.regions.push_back(region());
+      } else if (c == '{' || c == '<' || in_.accept("attributes")) {
         dictionaries(op);
       } else if (c == '@') {
         add_pretty_attribute(op, "@", parts_.untyped_attribute());
@@ -387,7 +389,7 @@ class Parser {
         applied = in_.word();
       } else if (in_.at_end() || c == '}' || c == ':' || in_.next_is("return")) {
         in_.expected(depth > 0 ? "')'" : "':'");
-      } else if (!in_.accept("across") && clause(op, unnamed) && depth == 0) {
+      } else if (!in_.accept("across") && !in_.accept("inits") && clause(op, unnamed) && depth == 0) {
         return dictionaries(op);
       }
     }
