@@ -7,6 +7,7 @@ import hosts
 import numpy as np
 import pytest
 import tflite_models
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
@@ -31,13 +32,23 @@ def pixels(photo, shape):
     return np.asarray(image.resize((shape[2], shape[1]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
+def for_litert(model):
+    """LiteRT refuses vectors that are quantised along axis 3, which older converters wrote for biases."""
+    content = bytearray(model.read_bytes())
+    subgraph = schema.Model.GetRootAs(content).Subgraphs(0)
+    for tensor in map(subgraph.Tensors, range(subgraph.TensorsLength())):
+        if tensor.ShapeLength() == 1 and (grid := tensor.Quantization()) and grid.QuantizedDimension():
+            content[grid._tab.Pos + grid._tab.Offset(16)] = 0
+    return bytes(content)
+
+
 @functools.cache
 def reference(name, photo):
     """The model's path, one call's inputs, and LiteRT's results."""
     model = hosts.shared(f"models/{name}.tflite")
     rng = np.random.default_rng(0)
     call = []
-    for details in Interpreter(str(model)).get_input_details():
+    for details in Interpreter(model_content=for_litert(model)).get_input_details():
         shape = tuple(details["shape"])
         x = pixels(photo, shape) if len(shape) == 4 and shape[3] in (1, 3) else rng.uniform(0, 255, shape)
         if name in FLOAT_MODELS:
@@ -45,7 +56,7 @@ def reference(name, photo):
             call.append((x / 255 * (high - low) + low).astype(np.float32))
         else:
             call.append((x.astype(int) + np.iinfo(details["dtype"]).min).astype(details["dtype"]))
-    return model, call, tflite_models.expected(model.read_bytes(), [call])[0]
+    return model, call, tflite_models.expected(for_litert(model), [call])[0]
 
 
 def run(host, name, photo="astronaut.png"):

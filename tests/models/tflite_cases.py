@@ -371,7 +371,7 @@ for dtype in ["uint8", "int8", "int16"]:
         [op(f"{kind}_POOL_2D", x, out=like(x), **pool) for kind in ["AVERAGE", "MAX"]],
         op("PAD", x, pads, out=like(x)),
         op("SPACE_TO_BATCH_ND", x, [2, 2], [[0, 0], [1, 0]], out=like(x)),
-        op("RESIZE_BILINEAR", x, [9, 7], out=like(x)),
+        op("RESIZE_BILINEAR", x, [12, 20], out=like(x)),
         op("TRANSPOSE", op("CONCATENATION", x, x, out=like(x), axis=1), [0, 3, 1, 2], out=like(x)),
         op("RESHAPE", x, [-1], out=out),
     )
@@ -460,10 +460,19 @@ for name, merge, auxiliary in [
         f"two_way_lstm_{name}",
         op("BIDIRECTIONAL_SEQUENCE_LSTM", *operands, *auxiliary, out=out, mergeOutputs=merge, timeMajor=True, **TANH),
     )
-    cells = [each for _ in range(2) for each in [normal(4, 5), normal(4, 4), normal(4), state(3, 4)]]
+    cells = [each for _ in range(2) for each in [normal(4, 5), normal(4, 4), normal(4), state(3 if merge else 2, 4)]]
     case(
         f"two_way_rnn_{name}",
-        op("BIDIRECTIONAL_SEQUENCE_RNN", real(3, 2, 5), *cells, *auxiliary[:3], out=out, mergeOutputs=merge, **TANH),
+        op(
+            "BIDIRECTIONAL_SEQUENCE_RNN",
+            real(3, 2, 5),
+            *cells,
+            *auxiliary[:3],
+            out=out,
+            timeMajor=not merge,
+            mergeOutputs=merge,
+            **TANH,
+        ),
     )
 cell = [normal(4, 5), normal(4, 4), normal(4)]
 case(

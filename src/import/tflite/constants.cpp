@@ -113,7 +113,7 @@ Held load_constant(Graph& graph, const SourcePtr& source, const TensorInfo& tens
   if (!is_complex(tensor)) return hold_stored(tensor, load_dense(graph, source, tensor, dtype, tensor.shape));
   const Value pairs = load_dense(graph, source, tensor, dtype, {product(tensor.shape), 2});
   const auto part = [&](int i) { return reshape(slice_axis(pairs, 1, i, 1), to_shape(tensor.shape)); };
-  return {part(0), part(0), part(1)};
+  return {part(0), part(0), part(0), part(1)};
 }
 
 }  // namespace weft::tflite

@@ -4,6 +4,14 @@
 #include "import/host_values.h"
 
 namespace weft::tflite {
+namespace {
+
+float single_scale(const TensorInfo& tensor) {
+  return is_quantised(tensor) && tensor.grid.scales.size() == 1 ? static_cast<float>(tensor.grid.scales[0])
+                                                                : 0;
+}
+
+}  // namespace
 
 const Held& Context::held(std::size_t input) const {
   if (input < inputs_.size()) {
@@ -14,8 +22,9 @@ const Held& Context::held(std::size_t input) const {
 
 Value Context::operator[](std::size_t input) const {
   const Held& x = held(input);
-  if (reads == Reads::imaginary) return x.imaginary.value_or(x.stored);
-  return reads == Reads::stored ? x.stored : x.number;
+  if (reads == Form::imaginary) return x.imaginary.value_or(x.stored);
+  if (reads == Form::steps) return x.steps;
+  return reads == Form::stored ? x.stored : x.number;
 }
 
 Values Context::inputs(std::size_t first) const {
@@ -59,32 +68,26 @@ Value Context::weights(std::size_t input, std::size_t data) const {
   return is_float(dtype) ? cast(real(input), dtype) : real(input);
 }
 
-Value Context::finish_layer(Value y, std::size_t bias, std::size_t data) const {
-  if (!has(bias)) return activated(y);
-  Value offsets = reshape(held(bias).stored, {y.dim(-1)});
-  if (is_int(offsets.dtype())) {
-    // It is added to the integer products, so its scale is theirs whatever the file says.
-    Grid grid = info(1).grid;
-    if (grid.scales.empty() || !is_quantised(info(data))) invalid("an integer bias needs quantised operands");
-    for (double& scale : grid.scales) scale *= info(data).grid.scales[0];
-    std::ranges::fill(grid.zero_points, 0);
-    offsets = dequantise(offsets, grid);
-  }
-  return activated(y + cast(offsets, y.dtype()));
+float Context::scale(std::size_t input) const { return single_scale(info(input)); }
+float Context::output_scale() const { return single_scale(output()); }
+
+Value Context::from_steps(Value steps) {
+  gives_steps = true;
+  return nearest_steps(output(), activated(steps, output_scale()));
 }
 
-Value Context::activated(Value x) const {
+Value Context::activated(Value x, double unit) const {
   // LiteRT's kernels apply these, skip them or fail, depending on the types.
   if (options.activation >= Activation::tanh) unsupported("a fused TANH or SIGN_BIT is not supported");
-  return activate(options.activation, x);
+  return activate(options.activation, x, unit);
 }
 
-Value activate(Activation activation, Value x) {
+Value activate(Activation activation, Value x, double unit) {
   switch (activation) {
     case Activation::none: return x;
     case Activation::relu: return map(Fn::max, x, 0);
-    case Activation::relu_n1_to_1: return clamp(x, -1, 1);
-    case Activation::relu6: return clamp(x, 0, 6);
+    case Activation::relu_n1_to_1: return clamp(x, -1 / unit, 1 / unit);
+    case Activation::relu6: return clamp(x, 0, 6 / unit);
     case Activation::tanh: return map(Fn::tanh, x);
     case Activation::sign_bit: return cast(is_negative(x), x.dtype());
   }

@@ -44,17 +44,22 @@ class Context {
   Value real(std::size_t input) const;
   // The weights of a layer that reads the input `data`.
   Value weights(std::size_t input, std::size_t data = 0) const;
-  // y with the layer's bias, if it has one, and its activation.
-  Value finish_layer(Value y, std::size_t bias, std::size_t data = 0) const;
-  // Applies the fused activation of an operator that is not recurrent.
-  Value activated(Value x) const;
+  // Applies the fused activation of an operator that is not recurrent. One in x stands for `unit`.
+  Value activated(Value x, double unit = 1) const;
 
-  enum class Reads : std::uint8_t { numbers, stored, imaginary };
+  // The one scale of a quantised input or of the first output, or else 0.
+  float scale(std::size_t input) const;
+  float output_scale() const;
+  // Activates and rounds a result that was worked out in the output's steps.
+  Value from_steps(Value steps);
+
+  enum class Form : std::uint8_t { numbers, steps, stored, imaginary };
 
   Graph& graph;
   const Options& options;
   const Call call;
-  Reads reads = Reads::numbers;
+  Form reads = Form::numbers;
+  bool gives_steps = false;
   std::map<std::size_t, Value> updates;  // the new values of inputs that are variables
 
  private:
@@ -63,12 +68,12 @@ class Context {
   std::vector<std::optional<Held>> inputs_;
 };
 
-Value activate(Activation activation, Value x);
+Value activate(Activation activation, Value x, double unit = 1);
 
 // How an operator treats quantised and complex tensors.
 enum class Kind : std::uint8_t {
   computes,  // works on numbers, and its results are rounded to their grids
-  joins,     // the same, but they need no rounding where all grids are one
+  joins,     // the same, but it works on steps where all grids are one
   moves,     // only moves elements, so it serves any form, and each part of a complex tensor in turn
   stores,    // works on the stored form
   complex,   // takes complex inputs apart itself, and gives two values for a complex result

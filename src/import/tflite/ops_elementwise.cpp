@@ -29,6 +29,31 @@ Results activation(Context& c) {
   return activate(A, c[0]);
 }
 
+bool is_8_bit(Context& c) {
+  return c.scale(0) > 0 && c.scale(1) > 0 && c.output_scale() > 0 &&
+         byte_width(c.held(0).stored.dtype()) == 1;
+}
+
+// 8-bit sums are made in LiteRT's fixed point, with factors of 21 bits, so that they round the same way.
+template <Fn F>
+Results add_or_subtract(Context& c) {
+  if (!is_8_bit(c)) return binary<F>(c);
+  const std::array ratios{c.scale(0) / c.output_scale(), c.scale(1) / c.output_scale()};
+  const float larger = std::max(ratios[0], ratios[1]);
+  if (!(larger >= 0x1p-10F && larger < 0x1p8F)) return binary<F>(c);
+  const int shift = 20 - std::ilogb(larger);
+  const auto term = [&](int i) {
+    return cast(c.held(i).steps, DType::i32) * std::nearbyint(std::ldexp(ratios[i], shift));
+  };
+  const Value sum = map(F, term(0), term(1)) + (1 << (shift - 1));
+  return c.from_steps(cast(map(Fn::shift_right, sum, shift), DType::f32));
+}
+
+Results multiply(Context& c) {
+  if (!is_8_bit(c)) return binary<Fn::mul>(c);
+  return c.from_steps(c.held(0).steps * c.held(1).steps * (c.scale(0) * c.scale(1) / c.output_scale()));
+}
+
 Results unchanged(Context& c) { return c[0]; }
 
 Results add_all(Context& c) {
@@ -101,7 +126,7 @@ Results shift_down(Context& c) {
 
 constexpr Operator kElementwiseOperators[] = {
     {"ABS", unary<Fn::abs>},
-    {"ADD", binary<Fn::add>},
+    {"ADD", add_or_subtract<Fn::add>},
     {"ADD_N", add_all},
     {"ATAN2", binary<Fn::atan2>},
     {"BITCAST", reinterpret, Kind::stores},
@@ -135,7 +160,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"LOGISTIC", unary<Fn::sigmoid>},
     {"MAXIMUM", binary<Fn::max>, Kind::moves},
     {"MINIMUM", binary<Fn::min>, Kind::moves},
-    {"MUL", binary<Fn::mul>},
+    {"MUL", multiply},
     {"NEG", unary<Fn::neg>},
     {"NOT_EQUAL", [](Context& c) -> Results { return negation(map(Fn::equal, c[0], c[1])); }},
     {"POW", binary<Fn::pow>},
@@ -155,7 +180,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"SQRT", unary<Fn::sqrt>},
     {"SQUARE", [](Context& c) -> Results { return c[0] * c[0]; }},
     {"SQUARED_DIFFERENCE", [](Context& c) -> Results { return (c[0] - c[1]) * (c[0] - c[1]); }},
-    {"SUB", binary<Fn::sub>},
+    {"SUB", add_or_subtract<Fn::sub>},
     {"TANH", unary<Fn::tanh>},
 };
 

@@ -23,21 +23,62 @@ std::vector<WindowAxis> read_window(const Options& o, const Shape& input, const 
   return window;
 }
 
-// The filter is [window..., inputs of a group, outputs].
-Value convolve(Context& c, Value filter) {
+// The operands of a product with the weights at input 1, and what follows it. An integer layer sums whole
+// steps and scales the sum once, as LiteRT does: results that round the other way would add up over a model.
+class Layer {
+ public:
+  explicit Layer(Context& c, std::size_t data = 0)
+      : c_(c),
+        scale_(is_quantised(c.info(1)) && c.output_scale() != 0 ? c.scale(data) : 0),
+        x_(scale_ != 0 ? c.held(data).steps : c[data]),
+        weights_(scale_ != 0 ? c.held(1).steps : c.weights(1, data)) {}
+
+  Value x() const { return x_; }
+  Value weights() const { return weights_; }
+
+  Value finish(Value y, std::size_t bias) const {
+    if (c_.has(bias)) {
+      const Value offsets = reshape(c_.held(bias).stored, {y.dim(-1)});
+      if (is_int(offsets.dtype()) != (scale_ != 0))
+        unsupported("a bias of {} is not supported here", offsets.dtype());
+      y = y + cast(offsets, y.dtype());
+    }
+    if (scale_ == 0) return c_.activated(y);
+    std::vector<double> factors = c_.info(1).grid.scales;
+    for (double& factor : factors) factor = scale_ * static_cast<float>(factor) / c_.output_scale();
+    const Value each = literal(c_.graph, make_tensor(DType::f32, {std::ssize(factors)}, factors));
+    // The sum is whole already. Rounding it keeps the passes from moving the factors into the weights.
+    return c_.from_steps(map(Fn::round, y) * broadcast(each, {y.dim(-1)}));
+  }
+
+ private:
+  Context& c_;
+  float scale_;  // of the input, or 0 in a layer of floats
+  Value x_;
+  Value weights_;
+};
+
+// Arranges the weights as [window..., inputs of a group, outputs].
+template <Value (*Arrange)(Value)>
+Results convolution(Context& c) {
+  const Layer layer(c);
+  const Value x = layer.x();
+  const Value filter = Arrange(layer.weights());
   Ints sizes = fixed(filter.shape());
-  if (filter.rank() != c[0].rank() || filter.rank() < 3 || filter.dim(-2) == 0) {
+  if (filter.rank() != x.rank() || filter.rank() < 3 || filter.dim(-2) == 0) {
     invalid("the filter does not fit the input");
   }
-  const std::int64_t groups = fixed({c[0].dim(-1) / filter.dim(-2)})[0];
+  const std::int64_t groups = fixed({x.dim(-1) / filter.dim(-2)})[0];
   sizes.resize(sizes.size() - 2);
-  return c.finish_layer(conv(c[0], filter, read_window(c.options, c[0].shape(), sizes), groups), 2);
+  return layer.finish(conv(x, filter, read_window(c.options, x.shape(), sizes), groups), 2);
 }
 
-Results depthwise(Context& c) {
-  const Value filter = c.weights(1);
-  if (filter.rank() != 4) invalid("expected a filter of rank 4");
-  return convolve(c, reshape(filter, {filter.dim(1), filter.dim(2), 1, filter.dim(3)}));
+Value filter_2d(Value weights) { return transpose(weights, {1, 2, 3, 0}); }
+Value filter_3d(Value weights) { return weights; }
+
+Value depthwise_filter(Value weights) {
+  if (weights.rank() != 4) invalid("expected a filter of rank 4");
+  return reshape(weights, {weights.dim(1), weights.dim(2), 1, weights.dim(3)});
 }
 
 // The gradient of a convolution from `wanted` to x. The filter is [inputs, outputs, window...].
@@ -53,14 +94,9 @@ Value convolve_back(const Options& o, Value x, Value filter, const Shape& wanted
   return conv(x, mirrored_filter(filter, sizes, 1), window, 1);
 }
 
-Results transposed_2d(Context& c) {
-  return c.finish_layer(convolve_back(c.options, c[2], transpose(c.weights(1, 2), {3, 0, 1, 2}), c.dims(0)),
-                        3, 2);
-}
-
-Results transposed_3d(Context& c) {
-  return c.finish_layer(
-      convolve_back(c.options, c[2], transpose(c.weights(1, 2), {4, 3, 0, 1, 2}), c.dims(0)), 3, 2);
+Results transposed(Context& c, const Ints& order) {
+  const Layer layer(c, 2);
+  return layer.finish(convolve_back(c.options, layer.x(), transpose(layer.weights(), order), c.dims(0)), 3);
 }
 
 // MediaPipe's operator. Its options are three i32: the padding (1 for SAME, 2 for VALID) and two strides.
@@ -71,7 +107,8 @@ Results transposed_with_bias(Context& c) {
   if ((words[0] != 1 && words[0] != 2) || std::min(words[1], words[2]) < 1)
     invalid("its options are damaged");
   const Options o{.padding = words[0] - 1, .strides = {words[2], words[1]}, .dilations = {1, 1}};
-  const Value filter = transpose(c.weights(1), {3, 0, 1, 2});
+  const Layer layer(c);
+  const Value filter = transpose(layer.weights(), {3, 0, 1, 2});
   Shape wanted = c[0].shape();
   if (wanted.size() != 4) invalid("expected an input of rank 4");
   const Ints& declared = c.output().signature;
@@ -83,7 +120,7 @@ Results transposed_with_bias(Context& c) {
     const bool named = declared.size() == 4 && declared[d] > 0;
     wanted[d] = named ? declared[d] : last * o.strides[d - 1] + taps - cropped;
   }
-  return c.finish_layer(convolve_back(o, c[0], filter, wanted), 2);
+  return layer.finish(convolve_back(o, layer.x(), filter, wanted), 2);
 }
 
 std::vector<WindowAxis> pool_window(Context& c) {
@@ -92,7 +129,8 @@ std::vector<WindowAxis> pool_window(Context& c) {
 
 Results max_pool(Context& c) {
   const Value x = is_float(c[0].dtype()) ? c[0] : cast(c[0], DType::f32);
-  return c.activated(cast(pool(Fn::max, x, pool_window(c)), c[0].dtype()));
+  const Value y = cast(pool(Fn::max, x, pool_window(c)), c[0].dtype());
+  return c.gives_steps ? c.from_steps(y) : c.activated(y);
 }
 
 // LiteRT sums the stored integers, and rounds their mean away from zero. Ties are common, so that shows.
@@ -117,6 +155,12 @@ Value resize_image(Context& c, Resampling how) {
   return resize_all(c[0], how, {{1, size[0]}, {2, size[1]}});
 }
 
+// Between steps, a tie goes up.
+Results resize_bilinear(Context& c) {
+  const Value y = resize_image(c, {"linear", "half_pixel"});
+  return c.gives_steps ? map(Fn::floor, y + 0.5) : y;
+}
+
 Results resize_nearest(Context& c) {
   return resize_image(
       c, {"nearest", "tf_half_pixel_for_nn", c.options.align_corners ? "round_prefer_ceil" : "floor"});
@@ -124,8 +168,9 @@ Results resize_nearest(Context& c) {
 
 Results fully_connected(Context& c) {
   if (c.options.mode != 0) unsupported("shuffled and specially packed weights are not supported");
-  const Value weights = transpose(c.weights(1), {1, 0});
-  const Value y = c.finish_layer(matmul(reshape_inferring(c[0], {-1, weights.dim(0)}, true), weights), 2);
+  const Layer layer(c);
+  const Value weights = transpose(layer.weights(), {1, 0});
+  const Value y = layer.finish(matmul(reshape_inferring(layer.x(), {-1, weights.dim(0)}, true), weights), 2);
   if (!c.options.keep_dims || c[0].rank() == 0) return y;
   Shape shape = c[0].shape();
   shape.back() = y.dim(1);
@@ -139,23 +184,26 @@ Results batch_matmul(Context& c) {
     return transpose(x, axes);
   };
   if (!is_float(c[0].dtype())) unsupported("integers without a scale are not supported");
-  return matmul(turned(c[0], c.options.transpose_left), turned(c.weights(1), c.options.transpose_right));
+  const Layer layer(c);
+  return layer.finish(
+      matmul(turned(layer.x(), c.options.transpose_left), turned(layer.weights(), c.options.transpose_right)),
+      2);
 }
 
 constexpr Operator kLayerOperators[] = {
     {"AVERAGE_POOL_2D", average_pool},
     {"BATCH_MATMUL", batch_matmul},
-    {"CONV_2D", [](Context& c) -> Results { return convolve(c, transpose(c.weights(1), {1, 2, 3, 0})); }},
-    {"CONV_3D", [](Context& c) -> Results { return convolve(c, c.weights(1)); }},
-    {"CONV_3D_TRANSPOSE", transposed_3d},
+    {"CONV_2D", convolution<filter_2d>},
+    {"CONV_3D", convolution<filter_3d>},
+    {"CONV_3D_TRANSPOSE", [](Context& c) { return transposed(c, {4, 3, 0, 1, 2}); }},
     {"Convolution2DTransposeBias", transposed_with_bias},
-    {"DEPTHWISE_CONV_2D", depthwise},
+    {"DEPTHWISE_CONV_2D", convolution<depthwise_filter>},
     {"FULLY_CONNECTED", fully_connected},
     {"L2_POOL_2D", l2_pool},
-    {"MAX_POOL_2D", max_pool},
-    {"RESIZE_BILINEAR", [](Context& c) -> Results { return resize_image(c, {"linear", "half_pixel"}); }},
+    {"MAX_POOL_2D", max_pool, Kind::joins},
+    {"RESIZE_BILINEAR", resize_bilinear, Kind::joins},
     {"RESIZE_NEAREST_NEIGHBOR", resize_nearest, Kind::moves},
-    {"TRANSPOSE_CONV", transposed_2d},
+    {"TRANSPOSE_CONV", [](Context& c) { return transposed(c, {3, 0, 1, 2}); }},
 };
 
 }  // namespace

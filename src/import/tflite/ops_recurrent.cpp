@@ -24,7 +24,7 @@ Value read_state(Context& c, std::size_t input, const Dim& batch, const Dim& wid
 
 // In an integer model, a state is rounded at each step.
 Value keep_state(Context& c, std::size_t input, Value x) {
-  return c.updates[input] = hold_number(c.info(input), x, false).number;
+  return c.updates[input] = hold_number(c.info(input), x).number;
 }
 
 Dim rows_of(Context& c, std::size_t input) {
@@ -162,6 +162,10 @@ Results two_way_lstm(Context& c) {
 Results one_way_rnn(Context& c) { return run_rnn(c, {.weights = 1, .state = 4}); }
 
 Results two_way_rnn(Context& c) {
+  // LiteRT reads such an input in one layout, and ignores it in the other.
+  if (c.has(9) && !c.has(10) && !c.options.time_major) {
+    unsupported("an auxiliary input without weights is supported only with time_major");
+  }
   const Value forward = run_rnn(c, {.weights = 1, .state = 4, .auxiliary = 10});
   return both_ways(c, forward, run_rnn(c, {.weights = 5, .state = 8, .auxiliary = 11, .backwards = true}));
 }

@@ -56,21 +56,30 @@ Held hold_stored(const TensorInfo& tensor, Value stored) {
   if (stored.dtype() != dtype_of(tensor)) {
     unsupported("giving {} for a tensor of {} is not supported", stored.dtype(), dtype_of(tensor));
   }
-  return {stored, is_quantised(tensor) ? dequantise(stored, tensor.grid) : stored};
+  if (!is_quantised(tensor)) return {stored, stored, stored};
+  const Value steps = cast(stored, DType::f32) - grid_values(stored, tensor.grid, tensor.grid.zero_points);
+  return {stored, steps, dequantise(stored, tensor.grid)};
 }
 
-Held hold_number(const TensorInfo& tensor, Value number, bool on_grid) {
-  if (!is_quantised(tensor) || !is_float(number.dtype())) return hold_stored(tensor, number);
+Held hold_steps(const TensorInfo& tensor, Value steps) {
+  const Grid& grid = tensor.grid;
+  return {cast(steps + grid_values(steps, grid, grid.zero_points), dtype_of(tensor)), steps,
+          steps * grid_values(steps, grid, grid.scales)};
+}
+
+Value nearest_steps(const TensorInfo& tensor, Value steps) {
   if (packed_bits(tensor) != 0) unsupported("results of fewer than 8 bits are not supported");
-  const DType dtype = dtype_of(tensor);
+  const Value zero = grid_values(steps, tensor.grid, tensor.grid.zero_points);
+  const auto limit = [&](std::int64_t stored) { return dim_value(*steps.graph, DType::f32, stored) - zero; };
+  const Value above = map(Fn::max, map(Fn::round, steps), limit(lowest_int(dtype_of(tensor))));
+  return map(Fn::min, above, limit(highest_int(dtype_of(tensor))));
+}
+
+Held hold_number(const TensorInfo& tensor, Value number) {
+  if (!is_quantised(tensor) || !is_float(number.dtype())) return hold_stored(tensor, number);
   const Value x = cast(number, DType::f32);
-  const Value scale = grid_values(x, tensor.grid, tensor.grid.scales);
-  const Value zero = grid_values(x, tensor.grid, tensor.grid.zero_points);
-  const auto limit = [&](std::int64_t stored) { return dim_value(*x.graph, DType::f32, stored) - zero; };
-  const Value nearest = map(Fn::round, x * (scalar_like(x, 1) / scale));
-  const Value steps =
-      map(Fn::min, map(Fn::max, nearest, limit(lowest_int(dtype))), limit(highest_int(dtype)));
-  return {cast(steps + zero, dtype), on_grid ? x : steps * scale};
+  return hold_steps(tensor, nearest_steps(tensor, x * (scalar_like(x, 1) /
+                                                       grid_values(x, tensor.grid, tensor.grid.scales))));
 }
 
 }  // namespace weft::tflite

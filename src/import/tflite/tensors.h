@@ -1,5 +1,4 @@
-// How a TFLite tensor is held in the graph. Quantised ones are computed with as the floats that they stand
-// for.
+// How a TFLite tensor is held in the graph. Quantised ones are computed with in f32.
 #pragma once
 
 #include <optional>
@@ -9,11 +8,13 @@
 
 namespace weft::tflite {
 
-// Both forms of a tensor are built, and whichever nothing reads is dropped with the other dead nodes.
+// Every form of a tensor is built, and those that nothing reads are dropped with the other dead nodes. They
+// differ only if it is quantised.
 struct Held {
-  Value stored;                    // in the tensor's own type
-  Value number;                    // the same, unless the tensor is quantised
-  std::optional<Value> imaginary;  // the other two are then the real part
+  Value stored;  // in the tensor's own type
+  Value steps;   // from the zero point, as whole f32 numbers, whose sums and products are exact
+  Value number;  // steps times the scale
+  std::optional<Value> imaginary;  // the others are then the real part
 };
 
 // That of a complex tensor's parts, and the 8-bit type that holds a narrower integer.
@@ -26,7 +27,11 @@ bool is_quantised(const TensorInfo& tensor);
 
 Value dequantise(Value stored, const Grid& grid);
 Held hold_stored(const TensorInfo& tensor, Value stored);
-// Rounds and clamps to the tensor's grid, unless the numbers are known to be on it.
-Held hold_number(const TensorInfo& tensor, Value number, bool on_grid);
+// The steps must be whole, and in the type's range.
+Held hold_steps(const TensorInfo& tensor, Value steps);
+// The nearest steps that are so. A tie goes to the even one.
+Value nearest_steps(const TensorInfo& tensor, Value steps);
+// Rounds and clamps to the tensor's grid, if it has one.
+Held hold_number(const TensorInfo& tensor, Value number);
 
 }  // namespace weft::tflite

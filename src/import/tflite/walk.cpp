@@ -98,7 +98,7 @@ class Frame {
     if (info.is_variable) {
       if (depth_ > 0) unsupported("variables inside control flow are not supported");
       const Value zero = scalar(walk_.graph, is_quantised(info) ? DType::f32 : dtype_of(info), 0);
-      return held_[index] = hold_number(info, broadcast(zero, to_shape(info.shape)), true);
+      return held_[index] = hold_number(info, broadcast(zero, to_shape(info.shape)));
     }
     dtype_of(info);  // refuses a tensor whose data is elsewhere
     if (info.data.size == 0 && product(info.shape) != 0 && info.sparsity.levels.empty()) {
@@ -116,7 +116,7 @@ class Frame {
       return tensor(index).type == first.type ? tensor(index).grid == first.grid
                                               : !is_quantised(tensor(index));
     };
-    return first.grid.scales.size() == 1 && std::ranges::all_of(op.inputs, alike) &&
+    return is_quantised(first) && first.grid.scales.size() == 1 && std::ranges::all_of(op.inputs, alike) &&
            std::ranges::all_of(op.outputs, alike);
   }
 
@@ -130,10 +130,13 @@ class Frame {
     const bool on_grid = (moves || known.kind == Kind::joins) && shares_one_grid(op);
     // A constant is moved as it is stored, so that it stays small.
     if (known.kind == Kind::stores || (moves && (!on_grid || c[0].node().is_constant))) {
-      c.reads = Context::Reads::stored;
+      c.reads = Context::Form::stored;
+    } else if (on_grid) {
+      c.reads = Context::Form::steps;
+      c.gives_steps = true;
     }
     const Results results = known.import(c);
-    c.reads = Context::Reads::imaginary;
+    c.reads = Context::Form::imaginary;
     const Results imaginary = moves && has_complex ? known.import(c) : Results();
     std::size_t used = 0;
     const auto next = [&] {
@@ -141,12 +144,12 @@ class Frame {
       return results[used++];
     };
     for (const std::int64_t index : op.outputs) {
-      Held y = hold_number(tensor(index), next(), on_grid);
+      Held y = c.gives_steps ? hold_steps(tensor(index), next()) : hold_number(tensor(index), next());
       if (complex(index)) y.imaginary = moves ? imaginary[used - 1] : next();
       held_[index] = y;
     }
     for (const auto& [input, value] : c.updates) {
-      if (c.info(input).is_variable) held_[op.inputs[input]] = hold_number(c.info(input), value, false);
+      if (c.info(input).is_variable) held_[op.inputs[input]] = hold_number(c.info(input), value);
     }
   }
 
