@@ -1,7 +1,7 @@
 #include "import/tflite/options.h"
 
+#include "import/tflite/schema.h"
 #include "import/tflite/vectors.h"
-#include "tflite_generated.h"
 
 namespace weft::tflite {
 namespace {
