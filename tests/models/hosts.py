@@ -17,8 +17,6 @@ BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build"))
 SHARED = Path(os.environ.get("WEFT_SHARED", ROOT.parent / "shared"))
 GPU_HOSTS = ["native-webgpu", "chromium-webgpu", "chromium-webgl2"]
 HOSTS = ["native-cpu", *GPU_HOSTS]
-# In a browser, a .weft file is loaded by weft/runtime.
-COMPILED_HOSTS = [f"{host}-compiled" for host in ["native-cpu", "chromium-webgpu", "chromium-webgl2"]]
 
 DTYPES = {"bool": np.dtype(bool)} | {
     f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}")
@@ -98,8 +96,16 @@ def run_in_chromium(device, jobs):
     return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
 
 
+def run_as_given(host, jobs):
+    place, device = host.split("-")
+    if place == "chromium":
+        return run_in_chromium(device, jobs)
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(lambda job: run_natively(device, *job), jobs))
+
+
 def run_compiled(host, jobs):
-    """As run_all, but each model goes through `weft compile`, which is given its first call's inputs."""
+    """Each model goes through `weft compile`, which is given its first call's inputs, and in a browser weft/runtime."""
 
     def compile_job(folder, position, model, calls, function=""):
         flags = ["-o", folder / f"{position}.weft", f"--function={function}"]
@@ -111,24 +117,20 @@ def run_compiled(host, jobs):
 
     with tempfile.TemporaryDirectory() as name, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         compiled = list(pool.map(lambda i: compile_job(Path(name), i, *jobs[i]), range(len(jobs))))
-        outcomes = iter(run_all(host, [job for job in compiled if not isinstance(job, str)]))
+        outcomes = iter(run_as_given(host, [job for job in compiled if not isinstance(job, str)]))
         # What cannot be compiled is refused from its source too, whose error has a code.
         refused = iter(
-            run_all("native-cpu", [job for job, made in zip(jobs, compiled, strict=True) if isinstance(made, str)])
+            run_as_given("native-cpu", [job for job, made in zip(jobs, compiled, strict=True) if isinstance(made, str)])
         )
     pairs = [(made, next(refused if isinstance(made, str) else outcomes)) for made in compiled]
     return [made if isinstance(made, str) and not isinstance(outcome, str) else outcome for made, outcome in pairs]
 
 
 def run_all(host, jobs):
-    """A job is a model, the inputs of each call, and perhaps a function. Each gives its results, or an error as text."""
-    if host.endswith("-compiled"):
+    """A job is a model, the inputs of each call, and perhaps a function. Each gives its results, or an error."""
+    if host.endswith("-compiled") or os.environ.get("WEFT_COMPILED"):
         return run_compiled(host.removesuffix("-compiled"), jobs)
-    place, device = host.split("-")
-    if place == "chromium":
-        return run_in_chromium(device, jobs)
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda job: run_natively(device, *job), jobs))
+    return run_as_given(host, jobs)
 
 
 def run(host, model, calls):

@@ -130,6 +130,7 @@ def test_batch_norms(tmp_path):
           : ({x}, {v}, {v}, {v}, {x}) -> ({x}, {v}, {v})
       return %y, %z, %r#0, %r#1, %r#2 : {x}, {x}, {x}, {v}, {v}
     }}""")
+
     def norm(x, gain, shift):
         return (x - x.mean(0)) / (x.var(0) + 0.5) ** 0.5 * gain + shift
 
@@ -169,7 +170,8 @@ FAULTS = {
     "@lapack is not supported": function(f"%y = stablehlo.custom_call @lapack(%x) : ({T}) -> {T}"),
     "m.mlir:2:8: stablehlo.slice with inputs (f32[2])": function(f"%y = stablehlo.slice %x [1:3] : ({T}) -> {T}"),
     "says f32[2] for what is f32[4]": function(f"%y = stablehlo.concatenate %x, %x, dim = 0 : ({T}, {T}) -> {T}"),
-    "only constant globals": f"util.global mutable @g = dense<0.> : {T}\n" + function(f"%y = util.global.load @g : {T}"),
+    "only constant globals": f"util.global mutable @g = dense<0.> : {T}\n"
+    + function(f"%y = util.global.load @g : {T}"),
     "no public function": "module {}",
     "MLIR bytecode. Give the text": b"ML\xefR\x0dStableHLO_v1\x00",
     "Give the .mlir file": b"\x10\x02\x00\x00\x08\x00\x00\x00IREE" + bytes(40),
