@@ -23,7 +23,8 @@ def outcomes(tmp_path_factory):
     def outcome(host, name):
         model, calls = jobs[name]
         # Only LiteRT's delegate has MediaPipe's operator.
-        return on_host(host)[name], tflite_models.expected(model.read_bytes(), calls, name.startswith("mediapipe"))
+        delegate = name.startswith(("mediapipe", "exact"))
+        return on_host(host)[name], tflite_models.expected(model.read_bytes(), calls, delegate)
 
     return outcome
 
@@ -35,10 +36,10 @@ def test_matches_litert(outcomes, host, name):
     assert not isinstance(outcome, str), outcome
     for results, values in zip(outcome, wanted, strict=True):
         for tensor, result, value in zip(CASES[name], results, values, strict=True):
-            if tensor.scale is None:
+            if tensor.scale is None or name.startswith("exact"):
                 hosts.assert_close([[result]], [[value]], rtol=1e-4, atol=1e-5)
                 continue
-            # LiteRT rounds more than once where Weft rounds once.
+            # LiteRT's plain kernels and its default ones differ by this much from each other.
             assert (result.dtype, result.shape) == (value.dtype, value.shape)
             steps = np.abs(result.astype(int) - value)
             assert steps.max() <= 1

@@ -97,18 +97,15 @@ def test_posenet_finds_the_same_keypoints(host):
     for result, value in pairs:
         assert_within_steps(result, value)
     result, value = (heatmaps.reshape(-1, 17) for heatmaps in pairs[0])
-    seen = value.max(0) > 128  # a logit above zero
-    assert seen.sum() >= 5
-    np.testing.assert_array_equal(result.argmax(0)[seen], value.argmax(0)[seen])
+    np.testing.assert_array_equal(result.argmax(0), value.argmax(0))
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
 def test_movenet_finds_the_same_keypoints(host):
     [(result, value)] = run(host, "movenet_single_pose_lightning_ptq")
-    seen = value[..., 2] > 0.3
-    assert seen.sum() >= 5
-    assert_within_steps(result[seen], value[seen], 1 / 256)
-    np.testing.assert_allclose(result[seen][:, :2], value[seen][:, :2], atol=0.02)
+    assert (value[..., 2] > 0.3).sum() >= 5
+    assert_within_steps(result, value, 1 / 256)
+    np.testing.assert_allclose(result[..., :2], value[..., :2], atol=1 / 192)  # a pixel
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
@@ -116,7 +113,6 @@ def test_ssd_finds_the_same_objects(host):
     boxes, classes, scores, count = run(host, "coco_ssd_mobilenet_v1_uint8", "cats_and_dogs.jpg")
     assert count[0] == count[1]
     assert_within_steps(*scores, 1 / 256)
-    sure = scores[1] > 0.5
-    assert sure.sum() >= 2
-    np.testing.assert_array_equal(classes[0][sure], classes[1][sure])
-    np.testing.assert_allclose(boxes[0][sure], boxes[1][sure], atol=0.01)
+    assert (scores[1] > 0.5).sum() >= 2
+    np.testing.assert_array_equal(*classes)
+    np.testing.assert_allclose(*boxes, atol=1 / 300)

@@ -1,5 +1,6 @@
 """Small TFLite models that cover each operator and its options."""
 
+import dataclasses
 import itertools
 import struct
 
@@ -339,23 +340,25 @@ case(
 
 # Integer models
 
+
+def layer(x, *shape, axis=0):
+    count, dtype = shape[axis], x.dtype
+    scale, zero = (0.003, 131) if dtype == "uint8" else (rng.uniform(0.002, 0.004, count), 0)
+    weights = constant(codes("uint8" if dtype == "uint8" else "int8", *shape), scale=scale, zero=zero, axis=axis)
+    bias = rng.integers(-9000, 9000, count) * (256 if dtype == "int16" else 1)
+    return weights, constant(bias, "int64" if dtype == "int16" else "int32", scale=scale * x.scale)
+
+
 for dtype in ["uint8", "int8", "int16"]:
     x, other = quantised(dtype, 2, 6, 5, 4), quantised(dtype, 4, scale=0.013)
     out = grid(dtype, 0.037)
 
-    def layer(*shape, axis=0, x=x, dtype=dtype):
-        count = shape[axis]
-        scale, zero = (0.003, 131) if dtype == "uint8" else (rng.uniform(0.002, 0.004, count), 0)
-        weights = constant(codes("uint8" if dtype == "uint8" else "int8", *shape), scale=scale, zero=zero, axis=axis)
-        bias = rng.integers(-9000, 9000, count) * (256 if dtype == "int16" else 1)
-        return weights, constant(bias, "int64" if dtype == "int16" else "int32", scale=scale * x.scale)
-
-    weights, bias = layer(3, 3, 3, 4)
+    weights, bias = layer(x, 3, 3, 3, 4)
     case(
         f"layers_{dtype}",
         op("CONV_2D", x, weights, bias, out=out, fusedActivationFunction=3, **UNIT),
-        op("DEPTHWISE_CONV_2D", x, *layer(1, 3, 3, 4, axis=3), out=out, depthMultiplier=1, **UNIT),
-        op("FULLY_CONNECTED", x, *layer(7, 4), out=out),
+        op("DEPTHWISE_CONV_2D", x, *layer(x, 1, 3, 3, 4, axis=3), out=out, depthMultiplier=1, **UNIT),
+        op("FULLY_CONNECTED", x, *layer(x, 7, 4), out=out),
         op("TRANSPOSE_CONV", [2, 12, 10, 3], weights, x, bias, out=out, strideH=2, strideW=2, version=3),
     )
     case(
@@ -395,6 +398,21 @@ case(
     op("CONCATENATION", quantised("uint8", 9), quantised("uint8", 9, scale=0.05), out=grid("uint8", 0.03)),
 )
 case("matmul_int8", op("BATCH_MATMUL", quantised("int8", 2, 3, 4), quantised("int8", 2, 4, 5), out=grid("int8", 0.1)))
+
+# These equal LiteRT's default kernels to the bit. Its delegate takes only operators whose shapes are declared.
+for dtype in ["uint8", "int8"]:
+    x, other = quantised(dtype, 2, 9, 9, 16), quantised(dtype, 16, scale=0.013)
+    out = dataclasses.replace(grid(dtype, 0.0371), shape=x.shape)
+    larger = dataclasses.replace(like(x), shape=(2, 18, 18, 16))
+    case(
+        f"exact_{dtype}",
+        op("CONV_2D", x, *layer(x, 16, 3, 3, 16), out=out, **UNIT),
+        op("DEPTHWISE_CONV_2D", x, *layer(x, 1, 3, 3, 16, axis=3), out=out, depthMultiplier=1, **UNIT),
+        [op(name, x, other, out=out) for name in ["ADD", "SUB", "MUL"]],
+        op("QUANTIZE", x, out=out),
+        op("LEAKY_RELU", x, out=out, alpha=0.1),
+        op("RESIZE_BILINEAR", x, [18, 18], out=larger, halfPixelCenters=True),
+    )
 
 # Recurrent cells
 
@@ -474,6 +492,21 @@ for name, merge, auxiliary in [
             **TANH,
         ),
     )
+x, hidden = quantised("int8", 2, 3, 5), Tensor("int8", (2, 4), scale=2**-6, zero=3, variable=True)
+matrices = [constant(codes("int8", 4, width), scale=0.004) for width in [5] * 4 + [4] * 4]
+biases = [constant(rng.integers(-9000, 9000, 4), "int32", scale=0.004 * x.scale) for _ in range(4)]
+operands = [
+    x,
+    *matrices,
+    *[None] * 3,
+    *biases,
+    None,
+    None,
+    hidden,
+    Tensor("int16", (2, 4), scale=2**-12, variable=True),
+]
+inner = [*(Tensor("int16", (0,), scale=2**-12) for _ in range(4)), like(hidden)]
+case("lstm_int8", op(SEQUENCE, *operands, *[None] * 4, out=like(hidden), intermediates=inner, **TANH))
 cell = [normal(4, 5), normal(4, 4), normal(4)]
 case(
     "rnn",

@@ -105,9 +105,12 @@ Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis) {
   }
   if (!is_float(x.dtype())) unsupported("interpolating {} is not supported", x.dtype());
   const int reach = options.mode == "linear" ? 1 : 2;
+  Value fraction = places.part / places.unit;
+  if (options.weight_steps > 0)
+    fraction = map(Fn::round, fraction * options.weight_steps) * (1.0 / options.weight_steps);
   std::vector<Value> weights;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
-    const Value factor = tap_weight(options, places.part / places.unit, tap);
+    const Value factor = tap_weight(options, fraction, tap);
     const Value index = places.whole + tap;
     weights.push_back(
         options.exclude_outside ? factor * cast(map(Fn::equal, index, inside(index)), DType::f32) : factor);

@@ -15,6 +15,7 @@ struct Resampling {
   std::string rounding = "floor";
   double cubic_a = -0.75;
   bool exclude_outside = false;
+  int weight_steps = 0;     // if positive, a place is rounded to so many parts of a pixel
   bool multiplies = false;  // by input / output, which rounds otherwise than dividing by output / input
 };
 

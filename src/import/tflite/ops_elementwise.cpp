@@ -54,6 +54,30 @@ Results multiply(Context& c) {
   return c.from_steps(c.held(0).steps * c.held(1).steps * (c.scale(0) * c.scale(1) / c.output_scale()));
 }
 
+// The factor from one 8-bit grid to another. Within one type, LiteRT holds it in 256ths where they can hold
+// it.
+std::optional<float> regrid_factor(Context& c, float slope) {
+  if (c.scale(0) <= 0 || c.output_scale() <= 0 || byte_width(c.held(0).stored.dtype()) != 1)
+    return std::nullopt;
+  const float factor = c.scale(0) / c.output_scale() * slope;
+  const bool coarse =
+      c.info(0).type == c.output().type && std::abs(factor) >= 0x1p-8F && std::abs(factor) <= 0x1p7F;
+  return coarse ? std::nearbyint(factor * 256) / 256 : factor;
+}
+
+Results quantise(Context& c) {
+  const std::optional<float> factor = regrid_factor(c, 1);
+  return factor ? c.from_steps(map(Fn::floor, c.held(0).steps * *factor + 0.5)) : c.real(0);
+}
+
+Results leaky(Context& c) {
+  const std::optional<float> above = regrid_factor(c, 1);
+  const std::optional<float> below = regrid_factor(c, c.options.alpha);
+  if (!above || !below) return leaky_relu(c[0], scalar_like(c[0], c.options.alpha));
+  const Value x = c.held(0).steps;
+  return c.from_steps(map(Fn::floor, select(is_negative(x), x * *below, x * *above) + 0.5));
+}
+
 Results unchanged(Context& c) { return c[0]; }
 
 Results add_all(Context& c) {
@@ -149,8 +173,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"GREATER", swapped<Fn::less>},
     {"GREATER_EQUAL", swapped<Fn::at_most>},
     {"HARD_SWISH", [](Context& c) -> Results { return hard_swish(c[0]); }},
-    {"LEAKY_RELU",
-     [](Context& c) -> Results { return leaky_relu(c[0], scalar_like(c[0], c.options.alpha)); }},
+    {"LEAKY_RELU", leaky},
     {"LESS", binary<Fn::less>},
     {"LESS_EQUAL", binary<Fn::at_most>},
     {"LOG", unary<Fn::log>},
@@ -165,7 +188,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"NOT_EQUAL", [](Context& c) -> Results { return negation(map(Fn::equal, c[0], c[1])); }},
     {"POW", binary<Fn::pow>},
     {"PRELU", [](Context& c) -> Results { return leaky_relu(c[0], c[1]); }},
-    {"QUANTIZE", [](Context& c) -> Results { return c.real(0); }},
+    {"QUANTIZE", quantise},
     {"RELU", activation<Activation::relu>},
     {"RELU6", activation<Activation::relu6>},
     {"RELU_0_TO_1", [](Context& c) -> Results { return clamp(c[0], 0, 1); }},

@@ -155,9 +155,11 @@ Value resize_image(Context& c, Resampling how) {
   return resize_all(c[0], how, {{1, size[0]}, {2, size[1]}});
 }
 
-// Between steps, a tie goes up.
+// Between 8-bit steps, LiteRT's weights have 11 bits and a tie goes up.
 Results resize_bilinear(Context& c) {
-  const Value y = resize_image(c, {"linear", "half_pixel"});
+  const bool coarse = byte_width(c.held(0).stored.dtype()) == 1;
+  const Value y =
+      resize_image(c, {.mode = "linear", .coordinates = "half_pixel", .weight_steps = coarse ? 2048 : 0});
   return c.gives_steps ? map(Fn::floor, y + 0.5) : y;
 }
 

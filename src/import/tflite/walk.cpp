@@ -129,7 +129,10 @@ class Frame {
       unsupported("complex numbers are not supported");
     const bool on_grid = (moves || known.kind == Kind::joins) && shares_one_grid(op);
     // A constant is moved as it is stored, so that it stays small.
-    if (known.kind == Kind::stores || (moves && (!on_grid || c[0].node().is_constant))) {
+    const auto is_constant_data = [&](std::int64_t i) {
+      return c.has(i) && is_quantised(c.info(i)) && c[i].node().is_constant;
+    };
+    if (known.kind == Kind::stores || (moves && (!on_grid || is_constant_data(0) || is_constant_data(1)))) {
       c.reads = Context::Form::stored;
     } else if (on_grid) {
       c.reads = Context::Form::steps;
