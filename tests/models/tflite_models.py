@@ -145,7 +145,7 @@ class Writer:
                 "QuantizationParameters",
                 scale=scales.tolist(),
                 zeroPoint=zeros.tolist(),
-                quantizedDimension=tensor.axis,
+                quantizedDimension=tensor.axis if scales.size > 1 else 0,
             )
         if tensor.data is not None:
             table.buffer = len(self.model.buffers)

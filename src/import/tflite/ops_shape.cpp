@@ -10,6 +10,8 @@ Results broadcast_args(Context& c) {
   return dims_value(c.graph, c[0].dtype(), broadcast_shapes(c.graph, c.dims(0), c.dims(1)));
 }
 
+Results range_of(Context& c) { return sequence(reshape(c[0], {}), reshape(c[1], {}), reshape(c[2], {})); }
+
 // The target is an input if that is a vector of i32, and else an option, in which [0] once meant a scalar.
 Results reshape_to(Context& c) {
   if (c.has(1) && c[1].rank() == 1 && c[1].dtype() == DType::i32)
@@ -146,7 +148,7 @@ constexpr Operator kShapeOperators[] = {
     {"EXPAND_DIMS", [](Context& c) -> Results { return unsqueeze(c[0], {c.integer(1)}); }, Kind::moves},
     {"FILL", [](Context& c) -> Results { return broadcast(reshape(c[1], {}), c.dims(0)); }, Kind::moves},
     {"PACK", pack, Kind::moves},
-    {"RANGE", [](Context& c) -> Results { return sequence(c[0], c[1], c[2]); }},
+    {"RANGE", range_of},
     {"RANK", [](Context& c) -> Results { return dim_value(c.graph, DType::i32, c[0].rank()); },
      Kind::complex},
     {"RESHAPE", reshape_to, Kind::moves},
