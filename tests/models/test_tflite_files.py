@@ -93,6 +93,11 @@ def test_a_file_that_contradicts_itself(tmp_path, damage, words):
     assert words in refusal(tmp_path, writer.pack())
 
 
+def test_a_resize_to_nothing(tmp_path):
+    image = sized((1, 2, 2, 1), (1, 3, 3, 1))
+    assert "cannot resize" in refusal(tmp_path, write(op("RESIZE_NEAREST_NEIGHBOR", image, [0, 4])).pack())
+
+
 def test_a_subgraph_that_calls_itself(tmp_path):
     assert "deep" in refusal(tmp_path, write(op("STABLEHLO_COMPOSITE", real(3), decompositionSubgraphIndex=0)).pack())
 

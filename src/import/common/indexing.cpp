@@ -33,7 +33,7 @@ Value slice_between(Value x, std::int64_t axis, const Dim& from, const Dim& to, 
   constexpr std::int64_t kLongest = std::int64_t{1} << 40;
   step = std::clamp(step, -kLongest, kLongest);
   if (step == 0) invalid("a step is zero");
-  const Dim size = x.dim(axis);
+  const Dim& size = x.dim(axis);
   const Dim high = step > 0 ? size : size - 1;
   const Dim start = slice_bound(*x.graph, from, size, 0, high);
   const Dim end = slice_bound(*x.graph, to, size, step > 0 ? 0 : -1, high);

@@ -60,8 +60,9 @@ Places open_places(Graph& graph, const Resampling& options, const Dim& input, co
     // A ratio that f32 cannot hold moves ties to another pixel, and only fixed_places follows that.
     graph.assume({Condition::Kind::zero, up * kDenominator % down});
   }
-  if (options.multiplies && options.mode == "nearest")
+  if (options.multiplies && options.mode == "nearest") {
     graph.assume({Condition::Kind::zero, down * kDenominator % up});
+  }
   if (kind == "pytorch_half_pixel") graph.assume({Condition::Kind::nonnegative, axis.output - 2});
   graph.assume({Condition::Kind::nonnegative, (1 << 28) - (axis.output + 1) * down - up});
   // Each place is moved up by one, to keep the numerator from going negative.
@@ -106,8 +107,9 @@ Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis) {
   if (!is_float(x.dtype())) unsupported("interpolating {} is not supported", x.dtype());
   const int reach = options.mode == "linear" ? 1 : 2;
   Value fraction = places.part / places.unit;
-  if (options.weight_steps > 0)
+  if (options.weight_steps > 0) {
     fraction = map(Fn::round, fraction * options.weight_steps) * (1.0 / options.weight_steps);
+  }
   std::vector<Value> weights;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
     const Value factor = tap_weight(options, fraction, tap);

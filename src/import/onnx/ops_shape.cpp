@@ -55,8 +55,9 @@ Results split(Context& c) {
     lengths.assign(count, ceil_div(x.dim(axis), count));
     if (c.opset >= 18) lengths.back() = x.dim(axis) - lengths[0] * (count - 1);
   }
-  if (std::ssize(lengths) != count)
+  if (std::ssize(lengths) != count) {
     invalid("cannot split {} into {} parts of {}", x.dim(axis), count, lengths);
+  }
   return split_into(x, axis, lengths);
 }
 

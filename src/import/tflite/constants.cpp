@@ -42,8 +42,9 @@ class Densifier {
     const std::size_t rank = tensor.shape.size();
     require(levels.size() == rank + block_map.size() && levels.size() <= kMaxSparseLevels &&
             std::ranges::is_permutation(order, range(0, std::ssize(levels))));
-    if (product(tensor.shape) > kMaxSparseElements)
+    if (product(tensor.shape) > kMaxSparseElements) {
       unsupported("a sparse tensor of {} is too large", tensor.shape);
+    }
     Ints sizes = tensor.shape;
     Ints strides(rank, 1);
     for (std::size_t d = rank; d > 1; --d) strides[d - 2] = checked_mul(strides[d - 1], sizes[d - 1]);
@@ -105,8 +106,9 @@ Held load_constant(Graph& graph, const SourcePtr& source, const TensorInfo& tens
     invalid("the constant '{}' has the shape {}", tensor.name, tensor.shape);
   }
   if (!tensor.sparsity.levels.empty()) {
-    if (packed_bits(tensor) != 0 || is_complex(tensor))
+    if (packed_bits(tensor) != 0 || is_complex(tensor)) {
       unsupported("sparse tensors of this type are not supported");
+    }
     return hold_stored(tensor, literal(graph, Densifier(*source, tensor).run()));
   }
   if (packed_bits(tensor) != 0) return hold_stored(tensor, load_packed(graph, source, tensor));

@@ -18,8 +18,9 @@ enum FlexType : std::uint8_t {
 
 // A position that went below zero has wrapped, and so fails the same check.
 std::uint64_t flex_word(std::string_view bytes, std::uint64_t at, std::uint64_t width) {
-  if (width < 1 || width > 8 || at > bytes.size() || width > bytes.size() - at)
+  if (width < 1 || width > 8 || at > bytes.size() || width > bytes.size() - at) {
     invalid("its options are damaged");
+  }
   std::uint64_t word = 0;
   std::memcpy(&word, &bytes[at], width);
   return word;

@@ -1,6 +1,8 @@
 #include "import/tflite/model.h"
 
+#include <cmath>
 #include "import/tflite/schema.h"
+
 #include "import/tflite/vectors.h"
 
 namespace weft::tflite {
@@ -36,11 +38,14 @@ Grid read_grid(const fb::Quantization& table) {
   Grid grid{copy_of<double>(table.scale()), copy_of<std::int64_t>(table.zero_point())};
   // Some writers give a scale of zero to what is not quantised.
   if (std::ranges::all_of(grid.scales, [](double scale) { return scale == 0; })) return {};
+  const auto usable = [](double scale) { return std::isfinite(scale) && scale >= 0; };
+  if (!std::ranges::all_of(grid.scales, usable)) invalid("a tensor's scale is negative or not finite");
   if (grid.zero_points.size() < 2) {
     grid.zero_points = Ints(grid.scales.size(), grid.zero_points.empty() ? 0 : grid.zero_points[0]);
   }
-  if (grid.zero_points.size() != grid.scales.size())
+  if (grid.zero_points.size() != grid.scales.size()) {
     invalid("a tensor's scales and zero points differ in number");
+  }
   if (grid.scales.size() > 1) grid.axis = table.axis();
   return grid;
 }
@@ -53,8 +58,9 @@ class Parser {
 
   ParsedModel run() {
     const fb::Model& model = *fb::GetModel(bytes_.data());
-    if (model.version() != kSchemaVersion)
+    if (model.version() != kSchemaVersion) {
       invalid("its schema version is {}, not {}", model.version(), kSchemaVersion);
+    }
     buffers_ = read_each(model.buffers(),
                          [&](const fb::Buffer& b) { return locate(b.data(), b.offset(), b.size()); });
     codes_ = read_each(model.codes(), [](const fb::Code& code) { return &code; });
@@ -76,8 +82,9 @@ class Parser {
   // Data lies inside the FlatBuffer, or after it. An offset of 1 is a writer's placeholder.
   Bytes locate(const flatbuffers::Vector<std::uint8_t>* inside, std::uint64_t offset,
                std::uint64_t size) const {
-    if (offset <= 1)
+    if (offset <= 1) {
       return inside != nullptr ? Bytes{inside->Data() - bytes_.data(), inside->size()} : Bytes{};
+    }
     const auto end = static_cast<std::uint64_t>(source_.size());
     if (offset > end || size > end - offset) invalid("it has data past its end");
     return {static_cast<std::int64_t>(offset), static_cast<std::int64_t>(size)};
@@ -93,7 +100,8 @@ class Parser {
     if (table.buffer() != 0) info.data = buffers_[checked_index(table.buffer(), buffers_.size(), "buffer")];
     if (table.external_buffer() != 0) info.unreadable = "weights in another file";
     if (const fb::Quantization* quantization = table.quantization()) {
-      info.grid = read_grid(*quantization);
+      // Converters leave the remains of calibration on floats.
+      if (info.type != 0) info.grid = read_grid(*quantization);
       if (quantization->details_type() != fb::QuantizationDetails::NONE) {
         info.unreadable = "blockwise and custom quantisation";
       }

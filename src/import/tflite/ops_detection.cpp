@@ -112,7 +112,7 @@ double custom_number(Context& c, std::string_view key, std::optional<double> fal
 
 std::int64_t custom_count(Context& c, std::string_view key, std::optional<double> fallback = std::nullopt) {
   const double value = custom_number(c, key, fallback);
-  if (!(value >= 1 && value <= 1 << 24)) invalid("the option '{}' is out of range", key);
+  if (std::isnan(value) || value < 1 || value > 1 << 24) invalid("the option '{}' is out of range", key);
   return static_cast<std::int64_t>(value);
 }
 
@@ -120,8 +120,9 @@ std::int64_t custom_count(Context& c, std::string_view key, std::optional<double
 Value decode_boxes(Context& c) {
   const Value offsets = reshape(c[0], {c[0].dim(1), c[0].dim(2)});
   std::vector<double> divisors;
-  for (const char* key : {"y_scale", "x_scale", "h_scale", "w_scale"})
+  for (const char* key : {"y_scale", "x_scale", "h_scale", "w_scale"}) {
     divisors.push_back(custom_number(c, key));
+  }
   const Value scaled = split_into(offsets, 1, {4, offsets.dim(1) - 4})[0] /
                        literal(c.graph, make_tensor(DType::f32, {4}, divisors));
   const Results moves = split_into(scaled, 1, {2, 2});

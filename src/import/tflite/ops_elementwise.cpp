@@ -40,7 +40,7 @@ Results add_or_subtract(Context& c) {
   if (!is_8_bit(c)) return binary<F>(c);
   const std::array ratios{c.scale(0) / c.output_scale(), c.scale(1) / c.output_scale()};
   const float larger = std::max(ratios[0], ratios[1]);
-  if (!(larger >= 0x1p-10F && larger < 0x1p8F)) return binary<F>(c);
+  if (std::isnan(larger) || larger < 0x1p-10F || larger >= 0x1p8F) return binary<F>(c);
   const int shift = 20 - std::ilogb(larger);
   const auto term = [&](int i) {
     return cast(c.held(i).steps, DType::i32) * std::nearbyint(std::ldexp(ratios[i], shift));
@@ -57,8 +57,9 @@ Results multiply(Context& c) {
 // The factor from one 8-bit grid to another. Within one type, LiteRT holds it in 256ths where they can hold
 // it.
 std::optional<float> regrid_factor(Context& c, float slope) {
-  if (c.scale(0) <= 0 || c.output_scale() <= 0 || byte_width(c.held(0).stored.dtype()) != 1)
+  if (c.scale(0) <= 0 || c.output_scale() <= 0 || byte_width(c.held(0).stored.dtype()) != 1) {
     return std::nullopt;
+  }
   const float factor = c.scale(0) / c.output_scale() * slope;
   const bool coarse =
       c.info(0).type == c.output().type && std::abs(factor) >= 0x1p-8F && std::abs(factor) <= 0x1p7F;
@@ -138,8 +139,9 @@ Results reinterpret(Context& c) {
         cast(map(Fn::shift_right, unsqueeze(x, {-1}), iota(c.graph, x.dtype(), from / to) * (8 * to)), bits),
         dtype);
   }
-  if (x.rank() == 0 || !may_equal(c.graph, x.dim(-1), to / from))
+  if (x.rank() == 0 || !may_equal(c.graph, x.dim(-1), to / from)) {
     invalid("the last axis must have size {}", to / from);
+  }
   const Value placed = map(Fn::shift_left, cast(x, bits), iota(c.graph, bits, to / from) * (8 * from));
   return bitcast(drop_axes(reduce(Fn::add, placed, {x.rank() - 1}), {x.rank() - 1}), dtype);
 }

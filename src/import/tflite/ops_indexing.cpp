@@ -44,8 +44,9 @@ Results strided_slice(Context& c) {
     if (in(masks.ellipsis)) {
       const std::int64_t first = axis;
       axis = x.rank();
-      for (std::int64_t later = i + 1; later < count; ++later)
+      for (std::int64_t later = i + 1; later < count; ++later) {
         axis -= (masks.new_axis >> later & 1) == 0 ? 1 : 0;
+      }
       if (axis < first) invalid("it has more indexes than the input has axes");
     } else if (in(masks.new_axis)) {
       x = unsqueeze(x, {axis++});

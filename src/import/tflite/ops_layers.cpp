@@ -39,8 +39,9 @@ class Layer {
   Value finish(Value y, std::size_t bias) const {
     if (c_.has(bias)) {
       const Value offsets = reshape(c_.held(bias).stored, {y.dim(-1)});
-      if (is_int(offsets.dtype()) != (scale_ != 0))
+      if (is_int(offsets.dtype()) != (scale_ != 0)) {
         unsupported("a bias of {} is not supported here", offsets.dtype());
+      }
       y = y + cast(offsets, y.dtype());
     }
     if (scale_ == 0) return c_.activated(y);
@@ -104,8 +105,9 @@ Results transposed_with_bias(Context& c) {
   std::array<std::int32_t, 3> words{};
   if (c.options.custom.size() < sizeof words) invalid("its options are too short");
   std::memcpy(words.data(), c.options.custom.data(), sizeof words);
-  if ((words[0] != 1 && words[0] != 2) || std::min(words[1], words[2]) < 1)
+  if ((words[0] != 1 && words[0] != 2) || std::min(words[1], words[2]) < 1) {
     invalid("its options are damaged");
+  }
   const Options o{.padding = words[0] - 1, .strides = {words[2], words[1]}, .dilations = {1, 1}};
   const Layer layer(c);
   const Value filter = transpose(layer.weights(), {3, 0, 1, 2});
@@ -147,6 +149,10 @@ Results l2_pool(Context& c) { return c.activated(map(Fn::sqrt, window_mean(c[0] 
 Value resize_image(Context& c, Resampling how) {
   const Shape size = c.dims(1);
   if (c[0].rank() != 4 || size.size() != 2) invalid("expected an input of rank 4, a height and a width");
+  for (const Dim& length : {size[0], size[1], c[0].dim(1), c[0].dim(2)}) {
+    if (length.is_constant() && length.constant() < 1) invalid("cannot resize {} to {}", c[0].shape(), size);
+    c.graph.assume({Condition::Kind::nonnegative, length - 1});
+  }
   if (c.options.align_corners && c.options.half_pixel) {
     unsupported("align_corners together with half_pixel_centers is not supported");
   }

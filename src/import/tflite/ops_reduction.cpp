@@ -17,8 +17,9 @@ Results reduction(Context& c) {
   Ints axes;
   for (const std::int64_t given : fixed(c.dims(1))) {
     // An axis may be named twice, and a scalar ignores them all.
-    if (x.rank() > 0 && !contains(axes, resolve_axis(given, x.rank())))
+    if (x.rank() > 0 && !contains(axes, resolve_axis(given, x.rank()))) {
       axes.push_back(resolve_axis(given, x.rank()));
+    }
   }
   const bool narrow = !is_float(x.dtype()) && byte_width(x.dtype()) < 4;
   const Value result = cast(Reduce(narrow ? cast(x, DType::i32) : x, axes), x.dtype());

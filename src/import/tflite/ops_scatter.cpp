@@ -8,8 +8,9 @@ namespace {
 Value scatter_at(Fn fn, Value fill, const Shape& shape, Value tuples, Value updates) {
   Graph& graph = *fill.graph;
   const std::int64_t depth = fixed({tuples.dim(1)})[0];
-  if (!is_signed_int(tuples.dtype()) || depth > std::ssize(shape))
+  if (!is_signed_int(tuples.dtype()) || depth > std::ssize(shape)) {
     invalid("the indexes do not fit {}", shape);
+  }
   const Dim& count = tuples.dim(0);
   Value rows = broadcast(scalar_like(tuples, 0), {count});
   Value inside = scalar(graph, DType::boolean, 1);

@@ -14,8 +14,9 @@ Results range_of(Context& c) { return sequence(reshape(c[0], {}), reshape(c[1], 
 
 // The target is an input if that is a vector of i32, and else an option, in which [0] once meant a scalar.
 Results reshape_to(Context& c) {
-  if (c.has(1) && c[1].rank() == 1 && c[1].dtype() == DType::i32)
+  if (c.has(1) && c[1].rank() == 1 && (c[1].dtype() == DType::i32 || c.options.sizes.empty())) {
     return reshape_inferring(c[0], c.dims(1), true);
+  }
   return reshape_inferring(c[0], c.options.sizes == Ints{0} ? Shape() : to_shape(c.options.sizes), true);
 }
 
@@ -55,8 +56,9 @@ Results split_by_lengths(Context& c) {
 }
 
 Dim block_size(Context& c) {
-  if (c[0].rank() != 4 || c.options.count < 1)
+  if (c[0].rank() != 4 || c.options.count < 1) {
     invalid("expected an input of rank 4 and a positive block size");
+  }
   return c.options.count;
 }
 

@@ -32,8 +32,9 @@ Results real_fourier_2d(Context& c) {
   if (x.rank() < 2 || lengths.size() != 2 || std::ranges::min(lengths) < 1) {
     invalid("expected a matrix and two positive lengths");
   }
-  if (std::ranges::max(lengths) > kLongestTransform)
+  if (std::ranges::max(lengths) > kLongestTransform) {
     unsupported("lengths above {} are not supported", kLongestTransform);
+  }
   const std::int64_t height = std::min(fixed({x.dim(-2)})[0], lengths[0]);
   const std::int64_t width = std::min(fixed({x.dim(-1)})[0], lengths[1]);
   x = slice_axis(slice_axis(x, x.rank() - 2, 0, height), x.rank() - 1, 0, width);

@@ -125,8 +125,9 @@ class Frame {
     const auto complex = [&](std::int64_t index) { return index >= 0 && is_complex(tensor(index)); };
     const bool has_complex =
         std::ranges::any_of(op.inputs, complex) || std::ranges::any_of(op.outputs, complex);
-    if (has_complex && !moves && known.kind != Kind::complex)
+    if (has_complex && !moves && known.kind != Kind::complex) {
       unsupported("complex numbers are not supported");
+    }
     const bool on_grid = (moves || known.kind == Kind::joins) && shares_one_grid(op);
     // A constant is moved as it is stored, so that it stays small.
     const auto is_constant_data = [&](std::int64_t i) {
