@@ -294,10 +294,10 @@ WEFT_EXPORT(routines)(Session* session, const char* code, bool in_glsl)->int {
 WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
   return answer(*session, [&] {
     const auto in_file = session->compiler->weight_in_file(id);
-    if (!in_file) return hand_over(*session, session->compiler->weight(id));
-    const auto& [range, size] = *in_file;
-    return str(R"({{"source":{},"address":{},"size":{}}})",
-               static_cast<const HostSource&>(*range.source).id(), range.offset, size);
+    // An importer may have sources of its own, such as one that decodes text.
+    const auto* const host = in_file ? dynamic_cast<const HostSource*>(in_file->first.source.get()) : nullptr;
+    if (!in_file || host == nullptr) return hand_over(*session, session->compiler->weight(id));
+    return str(R"({{"source":{},"address":{},"size":{}}})", host->id(), in_file->first.offset, in_file->second);
   });
 }
 

@@ -126,10 +126,22 @@ def run_compiled(host, jobs):
     return [made if isinstance(made, str) and not isinstance(outcome, str) else outcome for made, outcome in pairs]
 
 
+def run_pinned(host, job, outcome):
+    """A file that was fixed to its first call refuses the others, which then get files of their own."""
+    model, calls, *function = job
+    if len(calls) == 1 or not isinstance(outcome, str) or not outcome.startswith("invalid-input"):
+        return outcome
+    outcomes = run_all(host, [(model, [call], *function) for call in calls])
+    return next((each for each in outcomes if isinstance(each, str)), None) or [each[0] for each in outcomes]
+
+
 def run_all(host, jobs):
     """A job is a model, the inputs of each call, and perhaps a function. Each gives its results, or an error."""
     if host.endswith("-compiled") or os.environ.get("WEFT_COMPILED"):
-        return run_compiled(host.removesuffix("-compiled"), jobs)
+        return [
+            run_pinned(host, *each)
+            for each in zip(jobs, run_compiled(host.removesuffix("-compiled"), jobs), strict=True)
+        ]
     return run_as_given(host, jobs)
 
 

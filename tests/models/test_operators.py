@@ -163,13 +163,6 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-cpu"])
+@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-cpu", "native-cpu-compiled"])
 def test_matches_onnxruntime(outcomes, host, name):
     hosts.assert_close(*outcomes(host, name), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_a_compiled_file_serves_the_call_that_it_was_given(tmp_path, name):
-    model, calls = build(tmp_path, name)
-    for call, outcome in zip(calls, hosts.run_all("native-cpu-compiled", [(model, [c]) for c in calls]), strict=True):
-        hosts.assert_close(outcome, hosts.expected(model, [call]), rtol=1e-4, atol=1e-5)

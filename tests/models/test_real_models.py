@@ -51,7 +51,7 @@ def minilm():
         pytest.skip(f"Xenova/all-MiniLM-L6-v2 could not be downloaded: {error}")
 
 
-@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-webgpu-compiled"])
+@pytest.mark.parametrize("host", hosts.HOSTS)
 def test_minilm_at_several_sizes_on_one_loaded_model(minilm, host):
     rng = np.random.default_rng(0)
     calls = []

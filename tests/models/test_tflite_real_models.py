@@ -64,7 +64,7 @@ def run(host, name, photo="astronaut.png"):
     model, call, values = reference(name, photo)
     (results,) = hosts.run(host, model, [call])
     assert [(y.dtype, y.shape) for y in results] == [(y.dtype, y.shape) for y in values]
-    device = "webgl2" if host.endswith("webgl2") else "webgpu"
+    device = "webgl2" if "webgl2" in host else "webgpu"
     plan = json.loads(hosts.weft("inspect", model, "--plan", "--json", f"--device={device}").stdout)["plan"]
     assert {step["device"] for step in plan["steps"]} == {device}
     return [(result.astype(float), value.astype(float)) for result, value in zip(results, values, strict=True)]
@@ -74,7 +74,7 @@ def assert_within_steps(result, value, step=1.0):
     assert np.abs(result - value).mean() <= 1.5 * step
 
 
-@pytest.mark.parametrize("host", hosts.HOSTS)
+@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-webgpu-compiled"])
 @pytest.mark.parametrize("name", FLOAT_MODELS)
 def test_float_model(name, host):
     for result, value in run(host, name):
