@@ -20,6 +20,10 @@ constexpr Routine kRoutines[] = {
     {"w_magnitude", "fn w_magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }"},
     {"w_is_nan", "fn w_is_nan(x: f32) -> bool { return w_magnitude(x) > 0x7f800000u; }"},
     {"w_is_finite", "fn w_is_finite(x: f32) -> bool { return w_magnitude(x) < 0x7f800000u; }"},
+    // A subnormal that is flushed to zero would be off by one.
+    {"w_floor",
+     "fn w_floor(x: f32) -> f32 { return select(floor(x), -1.0, w_bits(x) - 0x80000001u < 0x800000u); }"},
+    {"w_ceil", "fn w_ceil(x: f32) -> f32 { return select(ceil(x), 1.0, w_bits(x) - 1u < 0x800000u); }"},
     {"w_with_sign", R"(fn w_with_sign(x: f32, of_this: f32) -> f32 {
   return w_float(w_magnitude(x) | (bitcast<u32>(of_this) & 0x80000000u));
 })"},

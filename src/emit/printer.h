@@ -22,6 +22,7 @@ class Printer {
  protected:
   // What the languages spell differently: a thread's place, and loads, stores and barriers.
   virtual std::string own_form(const ir::Instruction& instruction) const = 0;
+  virtual std::string minus_infinity() const { return "w_float(0xff800000u)"; }
 
   std::string body();
   const std::string& arg(const ir::Instruction& instruction, std::size_t i) const {

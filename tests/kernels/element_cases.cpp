@@ -99,6 +99,15 @@ void add_element_cases(std::vector<Case>& cases) {
                        s.tolerance = {.relative = 2e-7, .of_largest = 0};
                      }});
   }
+  cases.push_back({"functions_of_a_sum_with_infinity", [](Sketch& s) {
+                     const Value x = s.in({1}) - INFINITY;
+                     for (const Fn fn : {Fn::abs, Fn::tanh, Fn::sigmoid, Fn::erf}) s.out(map(fn, x));
+                   }});
+  cases.push_back({"subnormals_round_to_whole_numbers", [](Sketch& s) {
+                     const Value x =
+                         s.with(make_tensor<double>(DType::f32, {4}, {1e-45, -1e-45, 1e-38, -1e-38}));
+                     for (const Fn fn : {Fn::floor, Fn::ceil}) s.out(map(fn, x));
+                   }});
   cases.push_back({"constants_that_compilers_refuse", [](Sketch& s) {
                      const Value x = s.in({5});
                      for (const double value :
