@@ -116,8 +116,9 @@ std::string Printer::expression(const Instruction& i) const {
   const auto operand = [&] { return kernel[i.args[0]].type.scalar; };
   switch (i.kind) {
     case Kind::constant:
-      if (i.type.scalar == DType::f32 && static_cast<std::uint32_t>(i.immediate) == 0xff800000)
+      if (i.type.scalar == DType::f32 && static_cast<std::uint32_t>(i.immediate) == 0xff800000) {
         return minus_infinity();
+      }
       return literal_text(i.type.scalar, i.immediate);
     case Kind::uniform: return str("sizes[{}].{}", i.immediate / 4, kLanes[i.immediate % 4]);
     case Kind::call: return apply(call_form(static_cast<Fn>(i.immediate), operand()), i);

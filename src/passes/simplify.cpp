@@ -107,8 +107,9 @@ Value cheapen(Value x) {
   if (!number) return x;
   if ((x.is(Fn::add) || x.is(Fn::sub)) && *number == 0) return a;
   if ((x.is(Fn::mul) || x.is(Fn::div)) && *number == 1) return a;
-  if (is_extreme && identical(splat_of(*x.graph, b.id)->reshaped({}), identity_of(x.node().fn, x.dtype())))
+  if (is_extreme && identical(splat_of(*x.graph, b.id)->reshaped({}), identity_of(x.node().fn, x.dtype()))) {
     return a;
+  }
   return x.is(Fn::pow) ? cheapen_power(x, a, *number) : x;
 }
 

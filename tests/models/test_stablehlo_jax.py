@@ -335,9 +335,8 @@ def dispatches(path):
 def test_models_fuse_as_their_onnx_twins_do(name, tmp_path):
     function, nodes, x, w = MODELS[name]
     (y,) = computed(function, [w, x])
-    twin = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": 20]> twin (float{list(x.shape)} x) => (float{list(y.shape)} y) {{{nodes}}}'
-    )
+    signature = f"(float{list(x.shape)} x) => (float{list(y.shape)} y)"
+    twin = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> twin {signature} {{{nodes}}}')
     twin.graph.initializer.extend(onnx.numpy_helper.from_array(value, key) for key, value in w.items())
     onnx.save(twin, tmp_path / "twin.onnx")
     hosts.assert_close(hosts.run("native-cpu", tmp_path / "twin.onnx", [[x]]), [[y]], 1e-4, 2e-5)

@@ -48,7 +48,7 @@ Values Context::part(std::size_t first, std::size_t count) const {
   return {items.begin(), items.end()};
 }
 
-DType Context::result_dtype() const { return first_result(op).dtype.value(); }
+DType Context::result_dtype() const { return dtype_of(first_result(op)); }
 
 Shape Context::result_shape() const {
   const std::optional<Ints>& shape = first_result(op).shape;
@@ -75,7 +75,7 @@ Ints Context::ints(std::string_view name) {
 }
 
 Ints Context::list(std::string_view name, std::size_t count, std::optional<std::int64_t> fallback) {
-  const Ints values = fallback ? ints(name, {}) : ints(name);
+  Ints values = fallback ? ints(name, {}) : ints(name);
   if (fallback && values.empty()) return Ints(count, *fallback);
   if (values.size() != count) invalid("{} is {}, but must have {} items", name, values, count);
   return values;
@@ -92,7 +92,7 @@ double Context::real(std::string_view name) {
 }
 
 Ints Context::axes(std::string_view name, std::int64_t rank) {
-  const Ints values = ints(name, {});
+  Ints values = ints(name, {});
   if (std::ssize(other_axes(rank, values)) + std::ssize(values) != rank) {
     invalid("{} is {}, which does not fit rank {}", name, values, rank);
   }
@@ -111,8 +111,9 @@ void Context::check_attributes_read() const {
     const Attribute* mode = find_attribute(attribute.items, "mode");
     const bool usual = attribute.name == "result_accuracy" && mode != nullptr && mode->text == "DEFAULT";
     if (read_[i] || usual || contains(attribute.name, '.') || contains(kHints, attribute.name)) continue;
-    if (!attribute.name.empty() && is_digit(attribute.name[0]))
+    if (!attribute.name.empty() && is_digit(attribute.name[0])) {
       invalid("'{}' has no meaning here", attribute.text);
+    }
     unsupported("the attribute {} is not supported", attribute.name);
   }
 }
@@ -164,7 +165,7 @@ std::optional<Fn> Context::plain_combiner(std::size_t region_index) const {
 Values Context::promoted(std::size_t region_index, Values values) const {
   const std::vector<const Type*> types = tensors_of(region(region_index).argument_types);
   if (values.empty() || types.size() != 2 * values.size()) invalid("the region does not fit the operands");
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = cast(values[i], types[i]->dtype.value());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = cast(values[i], dtype_of(*types[i]));
   return values;
 }
 
@@ -188,8 +189,9 @@ Value positions(Graph& graph, const Shape& shape, std::int64_t axis) {
 }
 
 Shape sizes_in(Value x, std::size_t count) {
-  if (product(x.shape()) != static_cast<std::int64_t>(count))
+  if (product(x.shape()) != static_cast<std::int64_t>(count)) {
     invalid("expected {} sizes, not {}", count, x.shape());
+  }
   return host_dims(x);
 }
 

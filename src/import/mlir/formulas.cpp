@@ -51,8 +51,9 @@ Value fitted(Value x, double end, int terms, double (*function)(double)) {
 Value bernoulli_series(Value z, double (*divisor)(double)) {
   const Value step = inverse(z * z);
   Value sum = scalar_like(z, 0);
-  for (int k = terms_for(z, 2, kBernoulli.size()); k > 0; --k)
+  for (int k = terms_for(z, 2, kBernoulli.size()); k > 0; --k) {
     sum = sum * step + kBernoulli[k - 1] / divisor(2.0 * k);
+  }
   return sum;
 }
 

@@ -36,7 +36,7 @@ const Operator* find_operator(std::string_view name) {
 std::string declared_text(const Type& type) {
   if (!type.shape) return str("{} of any shape", type.element);
   const auto show = [](std::int64_t size) { return size == kOpenSize ? "?" : str("{}", size); };
-  return str("{}[{}]", type.dtype.value(), join(*type.shape, ", ", show));
+  return str("{}[{}]", dtype_of(type), join(*type.shape, ", ", show));
 }
 
 // Lists every op and type that a function reaches and Weft lacks, so that one message can name them all.
@@ -60,8 +60,9 @@ void refuse_what_is_missing(const Symbols& file, const Operation& function) {
       if (attribute.name == "function_type") append_tensors(attribute.type, types);
       if (attribute.name != "callee" && attribute.name != "decomposition") continue;
       const auto callee = file.by_name.find(attribute.text);
-      if (callee != file.by_name.end() && seen.insert(callee->second).second)
+      if (callee != file.by_name.end() && seen.insert(callee->second).second) {
         pending.push_back(callee->second);
+      }
     }
     for (const Type* type : types) {
       if (!type->dtype) note("the type " + type->element);
@@ -83,7 +84,7 @@ class FunctionImport final : public Importer {
     for (const Type* type :
          tensors_of(find_attribute(function.attributes, "function_type")->type.members[0].members)) {
       const int i = static_cast<int>(arguments.size());
-      const Value x = input(graph_, type->dtype.value(), facts.shapes.at(i));
+      const Value x = input(graph_, dtype_of(*type), facts.shapes.at(i));
       const auto pinned = facts.values.find(i);
       arguments.push_back(pinned == facts.values.end() ? x : literal(graph_, pinned->second));
     }
@@ -103,8 +104,9 @@ class FunctionImport final : public Importer {
 
   Values run(const Region& region, const Values& arguments, bool on_elements) override {
     if (++depth_ > kMaxDepth) unsupported("calls and regions are nested more than {} deep", kMaxDepth);
-    if (region.operations.empty() || !is_return(region.operations.back().name))
+    if (region.operations.empty() || !is_return(region.operations.back().name)) {
       invalid("a region must end in a return");
+    }
     const bool outer = std::exchange(on_elements_, on_elements_ || on_elements);
     bind(region.arguments, region.argument_types, arguments);
     for (const Operation& op : std::span(region.operations).first(region.operations.size() - 1)) visit(op);
@@ -127,13 +129,16 @@ class FunctionImport final : public Importer {
 
   Value constant(const Attribute& attribute) override {
     const Type& type = attribute.type;
-    if (attribute.kind == Attribute::Kind::opaque)
+    if (attribute.kind == Attribute::Kind::opaque) {
       unsupported("a constant given as {} is not supported", attribute.text);
-    if (!type.dtype || !type.shape || contains(*type.shape, kOpenSize))
+    }
+    if (!type.dtype || !type.shape || contains(*type.shape, kOpenSize)) {
       invalid("a constant needs a type of fixed sizes");
+    }
     if (attribute.kind == Attribute::Kind::resource) return constant(resource(attribute));
-    if (attribute.kind == Attribute::Kind::word)
+    if (attribute.kind == Attribute::Kind::word) {
       return literal(graph_, read_scalar(attribute.text, *type.dtype));
+    }
     if (attribute.kind != Attribute::Kind::elements) invalid("the value is not a constant");
     if (attribute.data) return weight(graph_, *type.dtype, *type.shape, {attribute.data, 0});
     return broadcast(literal(graph_, attribute.value), to_shape(*type.shape));
@@ -182,15 +187,17 @@ class FunctionImport final : public Importer {
 
   void check_types(const Values& values, const std::vector<Type>& declared) {
     const std::vector<const Type*> types = tensors_of(declared);
-    if (types.size() != values.size())
+    if (types.size() != values.size()) {
       invalid("there are {} values for {} types", values.size(), types.size());
+    }
     const auto agree = [&](std::int64_t size, const Dim& dim) {
       return size == kOpenSize || may_equal(graph_, size, dim);
     };
     for (std::size_t i = 0; i < types.size(); ++i) {
       const Type& type = *types[i];
-      if (on_elements_ && type.shape != Ints())
+      if (on_elements_ && type.shape != Ints()) {
         unsupported("a region of scalars holds {}", declared_text(type));
+      }
       if (type.dtype != values[i].dtype() ||
           (!on_elements_ && type.shape && !std::ranges::equal(*type.shape, values[i].shape(), agree))) {
         invalid("the file says {} for what is {}", declared_text(type), type_text(values[i].node()));
@@ -212,8 +219,9 @@ class FunctionImport final : public Importer {
     graph_.origin = std::make_shared<const std::string>(str("{} at line {}", op.name, op.position.line));
     Values operands;
     try {
-      if (++steps_ > kMaxSteps)
+      if (++steps_ > kMaxSteps) {
         unsupported("with its calls inlined, the function has over {} ops", kMaxSteps);
+      }
       const Operator* known = find_operator(op.name);
       if (known == nullptr) invalid("it does not belong here");
       operands = values_of(op.operands);

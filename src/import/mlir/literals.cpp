@@ -115,8 +115,8 @@ Tensor read_scalar(const std::string& text, DType dtype) {
 }
 
 void read_listed_elements(Scanner& scanner, Attribute& attribute) {
-  const DType dtype = attribute.type.dtype.value();
-  const Ints& full = attribute.type.shape.value();
+  const DType dtype = dtype_of(attribute.type);
+  const Ints full = attribute.type.shape.value_or(Ints());
   const std::int64_t offset = scanner.position().offset;
   const bool empty = product(full) == 0 && scanner.peek() == '>';
   const Ints shape = empty || scanner.peek() == '[' ? full : Ints();
@@ -131,8 +131,8 @@ void read_listed_elements(Scanner& scanner, Attribute& attribute) {
 }
 
 bool read_hex_elements(const SourcePtr& source, HexDigits digits, Attribute& attribute) {
-  const DType dtype = attribute.type.dtype.value();
-  const Ints& shape = attribute.type.shape.value();
+  const DType dtype = dtype_of(attribute.type);
+  const Ints shape = attribute.type.shape.value_or(Ints());
   const std::int64_t count = product(shape);
   const auto data = std::make_shared<HexSource>(source, digits);
   const bool whole = data->size() == checked_mul(count, byte_width(dtype));

@@ -33,8 +33,9 @@ Results while_op(Context& c) {
 
 Values choose_region(Context& c, const Ints& regions) {
   std::vector<std::function<Values()>> arms;
-  for (const std::int64_t i : regions)
+  for (const std::int64_t i : regions) {
     arms.emplace_back([&c, i] { return c.importer.run(c.region(i), {}, false); });
+  }
   return branch(c[0], arms);
 }
 

@@ -153,14 +153,16 @@ constexpr Operator kIndexing[] = {
 Values scatter_rows(Context& c, std::size_t region_index, const Values& xs, Value rows,
                     const Values& updates) {
   if (product(xs[0].shape()) == 0 || rows.dim(0) == 0) return xs;
-  if (const std::optional<Fn> fn = c.plain_combiner(region_index))
+  if (const std::optional<Fn> fn = c.plain_combiner(region_index)) {
     return {scatter(*fn, xs[0], rows, updates[0])};
+  }
   const auto update_once = [&](Values targets, Value at, const Values& news) {
     Values olds;
     for (const Value x : targets) olds.push_back(take(x, at, 0));
     const Values results = c.combiner(region_index)(olds, news);
-    for (std::size_t i = 0; i < targets.size(); ++i)
+    for (std::size_t i = 0; i < targets.size(); ++i) {
       targets[i] = scatter(Fn::second, targets[i], at, results[i]);
+    }
     return targets;
   };
   if (c.integer("unique_indices", 0) != 0) return update_once(xs, rows, updates);

@@ -118,8 +118,9 @@ Results triangular_solve(Context& c) {
   const bool left = c.integer("left_side") != 0;
   const bool unit = c.integer("unit_diagonal") != 0;
   const std::string mode = c.text("transpose_a");
-  if (mode != "NO_TRANSPOSE" && mode != "TRANSPOSE" && mode != "ADJOINT")
+  if (mode != "NO_TRANSPOSE" && mode != "TRANSPOSE" && mode != "ADJOINT") {
     invalid("transpose_a is '{}'", mode);
+  }
   const bool flips = (mode != "NO_TRANSPOSE") == left;
   const bool lower = (c.integer("lower") != 0) != flips;
   const Value a = flips ? flipped(square_matrices(c[0])) : square_matrices(c[0]);

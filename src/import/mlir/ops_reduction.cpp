@@ -34,9 +34,9 @@ Results scan_slices(Context& c) {
   const std::vector<const Type*> taken = tensors_of(c.region(0).argument_types);
   const std::vector<const Type*> given = tensors_of(c.op.result_types);
   std::size_t inputs = 0;
-  while (inputs < taken.size() && taken[inputs]->shape &&
-         std::ssize(*taken[inputs]->shape) < c[inputs].rank())
+  while (inputs < taken.size() && std::ssize(taken[inputs]->shape.value_or(Ints())) < c[inputs].rank()) {
     ++inputs;
+  }
   const Values initial = c.rest(inputs);
   if (inputs == 0 || given.size() < initial.size()) invalid("the region does not fit the operands");
   const std::int64_t axis = c.axis("dimension", c[0].rank());
@@ -58,7 +58,7 @@ Results scan_slices(Context& c) {
   Values state;
   for (const Type* type : std::span(given).first(outputs)) {
     if (!type->shape || contains(*type->shape, kOpenSize)) unsupported("open sizes are not supported");
-    state.push_back(broadcast(scalar(c.graph, type->dtype.value(), 0), to_shape(*type->shape)));
+    state.push_back(broadcast(scalar(c.graph, dtype_of(*type), 0), to_shape(*type->shape)));
   }
   return repeat(length, joined(state, initial), [&](Value turn, const Values& last) {
     const Value i = backwards ? dim_value(c.graph, DType::i32, length - 1) - turn : turn;

@@ -32,8 +32,9 @@ Results count_up(Context& c) {
 
 Results reverse(Context& c) {
   Value x = c[0];
-  for (const std::int64_t axis : c.axes("dimensions", x.rank()))
+  for (const std::int64_t axis : c.axes("dimensions", x.rank())) {
     x = slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+  }
   return x;
 }
 
@@ -41,8 +42,9 @@ Value strided_slice(Value x, const Shape& starts, const Shape& limits, const Int
   Shape shape;
   for (int d = 0; d < x.rank(); ++d) {
     for (const Dim& room : {starts[d], limits[d] - starts[d], x.dim(d) - limits[d], Dim(strides[d]) - 1}) {
-      if (room.is_constant() && room.constant() < 0)
+      if (room.is_constant() && room.constant() < 0) {
         invalid("axis {} has no part {}:{}:{}", d, starts[d], limits[d], strides[d]);
+      }
       x.graph->assume({Condition::Kind::nonnegative, room});
     }
     shape.push_back(ceil_div(limits[d] - starts[d], strides[d]));

@@ -133,8 +133,9 @@ class Parser {
     for (std::size_t i = scopes_.size(); i-- > 0;) {
       const auto found = scopes_[i].find(name);
       if (found == scopes_[i].end()) continue;
-      if (index < 0 || index >= std::ssize(found->second))
+      if (index < 0 || index >= std::ssize(found->second)) {
         in_.error(start, str("{} has no such result", name));
+      }
       return found->second[index];
     }
     in_.error(start, str("{} is not defined", name));
@@ -318,8 +319,9 @@ class Parser {
   void terminator(Operation& op) {
     dictionaries(op);
     if (in_.peek() != '%') return;
-    do op.operands.push_back(use());
-    while (in_.accept(","));
+    do {
+      op.operands.push_back(use());
+    } while (in_.accept(","));
     dictionaries(op);
     in_.expect(":");
     op.operand_types = types();
@@ -395,8 +397,9 @@ class Parser {
     }
     op.operands.insert(op.operands.end(), initial.begin(), initial.end());
     signature(op);
-    if (op.name == "stablehlo.reduce")
+    if (op.name == "stablehlo.reduce") {
       op.regions.push_back(applied.empty() ? reducer() : applying(applied, op));
+    }
   }
 
   // Returns whether the attribute is a constant, whose type ends the op.
@@ -409,8 +412,9 @@ class Parser {
     const bool typed =
         attribute.kind == Attribute::Kind::elements || attribute.kind == Attribute::Kind::resource;
     if (op.name.ends_with("constant")) {
-      if (!typed)
+      if (!typed) {
         attribute.type = in_.accept(":") ? parts_.type() : Type{.dtype = DType::boolean, .shape = Ints()};
+      }
       op.result_types = {attribute.type};
     }
     // A flag such as fastmath<fast> is named by its keyword.

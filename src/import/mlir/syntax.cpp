@@ -2,6 +2,11 @@
 
 namespace weft::mlir {
 
+DType dtype_of(const Type& type) {
+  if (!type.dtype) unsupported("the type {} is not supported", type.element);
+  return *type.dtype;
+}
+
 void append_tensors(const Type& type, std::vector<const Type*>& tensors) {
   if (!type.is_tuple) tensors.push_back(&type);
   for (const Type& member : type.members) append_tensors(member, tensors);

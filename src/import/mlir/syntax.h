@@ -29,6 +29,8 @@ struct Type {
   std::optional<Ints> shape;   // none where it is unranked
 };
 
+DType dtype_of(const Type& type);
+
 // The tensors in a type, depth first.
 void append_tensors(const Type& type, std::vector<const Type*>& tensors);
 std::vector<const Type*> tensors_of(const std::vector<Type>& types);
