@@ -42,7 +42,7 @@ add_custom_target(weft_schemas DEPENDS ${generated})
 if(EMSCRIPTEN)
   # The second loads .weft files alone.
   foreach(module weft weft-runtime)
-    add_executable(${module} src/wasm/exports.cpp)
+    add_executable(${module} src/wasm/exports.cpp src/wasm/session.cpp)
     target_link_libraries(${module} PRIVATE weft_runtime weft_text)
     set_target_properties(${module} PROPERTIES SUFFIX ".wasm")
     target_link_options(${module} PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB

@@ -84,8 +84,9 @@ Module open_module(const std::filesystem::path& path, const std::map<std::string
 
 void replace_file(const std::filesystem::path& path, const std::function<void(const ByteSink&)>& write) {
   const auto require = [&](bool succeeded) {
-    if (!succeeded)
+    if (!succeeded) {
       fail(ErrorCode::io, "cannot write {}: {}.", path.string(), std::generic_category().message(errno));
+    }
   };
   // A device or a pipe is written as it is, and a link is followed.
   std::error_code ignored;
@@ -99,8 +100,9 @@ void replace_file(const std::filesystem::path& path, const std::function<void(co
       require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1);
     });
     require(std::fflush(file.get()) == 0);
-    if (!is_special)
+    if (!is_special) {
       require(::fsync(::fileno(file.get())) == 0 && std::rename(written.c_str(), target.c_str()) == 0);
+    }
   } catch (...) {
     if (!is_special) std::remove(written.c_str());
     throw;

@@ -9,8 +9,9 @@ void compile_command(const Options& options) {
   Module module = open_module(options.model, options.load.dims);
   std::vector<StoredFunction> functions;
   if (options.load.function.empty() && options.inputs.empty()) {
-    for (std::size_t i = 0; i < module.size(); ++i)
+    for (std::size_t i = 0; i < module.size(); ++i) {
       functions.push_back(module.program(i).to_store(std::nullopt));
+    }
   } else {
     Program& program = module.program(module.find(options.load.function));
     const auto inputs =

@@ -52,6 +52,14 @@ std::string_view call_form(Fn fn, DType operand) {
   return operand == DType::f32 ? describe(fn).shader_float : describe(fn).shader_int;
 }
 
+// Of a float with itself. Compilers take NaN and infinity for impossible, and would fold these to constants.
+std::string_view own_call_form(Fn fn) {
+  if (fn == Fn::equal || fn == Fn::at_most) return "!w_is_nan($0)";
+  if (fn == Fn::sub) return "select(w_nan(), 0.0, w_is_finite($0))";
+  if (fn == Fn::div) return "select(w_nan(), 1.0, w_is_finite($0) && w_magnitude($0) != 0u)";
+  return call_form(fn, DType::f32);
+}
+
 std::string literal_text(DType scalar, std::uint64_t bits) {
   const auto word = static_cast<std::uint32_t>(bits);
   if (ir::is_wide(scalar)) return str("vec2u({}u, {}u)", word, bits >> 32);
@@ -121,7 +129,11 @@ std::string Printer::expression(const Instruction& i) const {
       }
       return literal_text(i.type.scalar, i.immediate);
     case Kind::uniform: return str("sizes[{}].{}", i.immediate / 4, kLanes[i.immediate % 4]);
-    case Kind::call: return apply(call_form(static_cast<Fn>(i.immediate), operand()), i);
+    case Kind::call: {
+      const auto fn = static_cast<Fn>(i.immediate);
+      const bool is_with_itself = operand() == DType::f32 && i.args.front() == i.args.back();
+      return apply(is_with_itself ? own_call_form(fn) : call_form(fn, operand()), i);
+    }
     case Kind::intrinsic: return apply(intrinsic_form(static_cast<Intrinsic>(i.immediate)), i);
     case Kind::convert: return apply(conversion_form(operand(), i.type.scalar), i);
     case Kind::select: {

@@ -149,8 +149,9 @@ Values reduce_with(Values xs, const Values& initial, const Ints& axes, const Com
 
 Values reduce_window_with(Values xs, const Values& initial, const std::vector<WindowAxis>& window,
                           const Combine& combine) {
-  if (std::ssize(window) != xs.at(0).rank())
+  if (std::ssize(window) != xs.at(0).rank()) {
     invalid("a window of {} axes does not fit {}", window.size(), xs[0].shape());
+  }
   Shape before;
   Shape after;
   Shape shape;
@@ -165,8 +166,9 @@ Values reduce_window_with(Values xs, const Values& initial, const std::vector<Wi
     gaps.push_back(axis.spread - 1);
   }
   if (product(shape) == 0) return stretched(initial, shape);
-  for (std::size_t i = 0; i < xs.size(); ++i)
+  for (std::size_t i = 0; i < xs.size(); ++i) {
     xs[i] = pad_with_gaps(xs[i], before, after, gaps, initial.at(i));
+  }
   for (std::int64_t axis = std::ssize(window) - 1; axis >= 0; --axis) {
     xs = slide_axis(std::move(xs), axis, window[axis], combine);
   }

@@ -52,8 +52,9 @@ std::string to_string(const Graph& graph) {
     const Node& node = graph[id];
     text += str("%{} = {}({}){} : {}\n", id, node.op == Op::map ? to_string(node.fn) : to_string(node.op),
                 join(node.operands, ", ", reference), fields_text(node), type_text(node));
-    if (node.body && std::exchange(shown, node.body.get()) != node.body.get())
+    if (node.body && std::exchange(shown, node.body.get()) != node.body.get()) {
       text += str("{{\n{}}}\n", *node.body);
+    }
   }
   return text + str("return {}\n", join(graph.outputs, ", ", reference));
 }

@@ -17,8 +17,9 @@ constexpr std::int64_t kMaxFoldedElements = 4096;
 // Keeps the work of finding each turn's condition from growing with the turns.
 Value folded(Value x) {
   const Node& node = x.node();
-  if (!node.is_constant || node.op == Op::literal || product(node.shape).constant() > kMaxFoldedElements)
+  if (!node.is_constant || node.op == Op::literal || product(node.shape).constant() > kMaxFoldedElements) {
     return x;
+  }
   return literal(*x.graph, evaluate_constant(*x.graph, x.id));
 }
 
@@ -45,8 +46,9 @@ Graph extract_body(const Values& parameters, const Values& results, Values& oper
   const NodeId first = parameters[0].id;
   Graph body;
   std::map<NodeId, NodeId> inner;
-  for (const Value parameter : parameters)
+  for (const Value parameter : parameters) {
     inner[parameter.id] = input(body, parameter.dtype(), parameter.shape()).id;
+  }
   std::map<NodeId, NodeId> captured;
   const auto lookup = [&](NodeId id) {
     if (inner.contains(id)) return inner[id];
@@ -64,8 +66,9 @@ Graph extract_body(const Values& parameters, const Values& results, Values& oper
   for (NodeId id = first; id < outer.size(); ++id) {
     if (!needed[id]) continue;
     Node node = outer[id];
-    if (std::ranges::none_of(node.operands, [&](NodeId operand) { return inner.contains(operand); }))
+    if (std::ranges::none_of(node.operands, [&](NodeId operand) { return inner.contains(operand); })) {
       continue;
+    }
     for (NodeId& operand : node.operands) operand = lookup(operand);
     body.origin = node.origin;
     inner[id] = body.add(std::move(node));
@@ -110,8 +113,9 @@ Values while_loop(Graph& graph, Values carried, const std::function<Value(const 
                   const std::function<Values(const Values&)>& body) {
   const auto step = [&](const Values& values) {
     Values next = body(values);
-    if (next.size() != values.size())
+    if (next.size() != values.size()) {
       invalid("a loop takes {} values, but gives {}", values.size(), next.size());
+    }
     return next;
   };
   Value goes_on = as_condition(condition(carried));
@@ -147,8 +151,9 @@ Values branch(Value index, const std::vector<std::function<Values()>>& arms) {
   Values chosen = arms.back()();
   for (std::size_t arm = 0; arm + 1 < arms.size(); ++arm) {
     const Values results = arms[arm]();
-    if (results.size() != chosen.size())
+    if (results.size() != chosen.size()) {
       invalid("the arms give {} and {} values", results.size(), chosen.size());
+    }
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (results[i].shape() != chosen[i].shape()) return known_arm();
       chosen[i] = select(map(Fn::equal, index, static_cast<double>(arm)), results[i], chosen[i]);

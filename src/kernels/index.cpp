@@ -86,8 +86,9 @@ Index at_lane(const Index& index, int lane) {
 
 Index quad_along(const Shape& shape, int axis) {
   Index index;
-  for (int d = 0; d < std::ssize(shape); ++d)
+  for (int d = 0; d < std::ssize(shape); ++d) {
     index.push_back(Expr::index(d + 1, d == axis ? shape[d] / 4 : shape[d]));
+  }
   index[axis] = index[axis] * 4 + ir::lane();
   return index;
 }

@@ -186,8 +186,9 @@ Ref reduce_element(Fused& k, const Index& index) {
   b.nested_loops(counts, [&](const Index& outer) {
     b.loop_in_fours(innermost, [&](const Expr& step) {
       Index at = index;
-      for (std::size_t i = 0; i < node.axes.size(); ++i)
+      for (std::size_t i = 0; i < node.axes.size(); ++i) {
         at[node.axes[i]] = i < outer.size() ? outer[i] : step;
+      }
       b.assign(total, apply_function(b, node.fn, node.dtype, {b.read(total), k.load(node.operands[0], at)}));
     });
   });

@@ -131,8 +131,9 @@ Index element_at(const Storage& where, const Shape& shape, const Index& place) {
   const Shape rows = axes_between(shape, batch.size(), last);
   const Index line = unflatten(place[0], {product(batch), ceil_div(product(rows), 2)});
   Index element = unflatten(line[0], batch);
-  for (const Expr& coordinate : unflatten(line[1] * 2 + place[1] % 4 / 2, rows))
+  for (const Expr& coordinate : unflatten(line[1] * 2 + place[1] % 4 / 2, rows)) {
     element.push_back(coordinate);
+  }
   element.push_back(place[1] / 4 * 2 + place[1] % 2);
   return element;
 }

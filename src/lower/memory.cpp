@@ -90,8 +90,9 @@ MemoryPlan plan_textures(const std::vector<Lifetime>& tensors) {
     busy_until[best] = tensor.last;
     plan.places.push_back({static_cast<int>(best), 0});
   }
-  for (const TextureSize& texture : plan.textures)
+  for (const TextureSize& texture : plan.textures) {
     plan.arena_bytes.push_back(texture.width * texture.height * 16);
+  }
   return plan;
 }
 

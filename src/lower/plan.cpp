@@ -11,8 +11,9 @@ namespace {
 std::string describe_anchor(const Fused& k) {
   if (k.group.anchor < 0) return "map";
   const Node& node = k.anchor();
-  if (is_window(k.graph, node))
+  if (is_window(k.graph, node)) {
     return str("{} {}", node.op == Op::conv ? "depthwise" : "pool", window_shape(node));
+  }
   if (node.op == Op::retile) return "retile";
   if (!is_contraction(k.graph, node)) return str("{} axes={}", node.op, node.axes);
   const ContractSize size = contract_size(k.graph, k.storage, node);
@@ -83,7 +84,7 @@ Ints with_widths(Ints symbols, const Boundary& boundary) {
   return symbols;
 }
 
-Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols,
+Plan make_plan(const std::shared_ptr<const Fusion>& fusion, const Target& target, const Ints& symbols,
                const Boundary& boundary) {
   Plan plan{.fusion = fusion, .storage = fusion->storage};
   Guards guards(with_widths(symbols, boundary));

@@ -30,7 +30,7 @@ struct Plan {
 Ints with_widths(Ints symbols, const Boundary& boundary);
 
 // `symbols` are one call's sizes. They steer the schedules, and the guards say how far those choices hold.
-Plan make_plan(std::shared_ptr<const Fusion> fusion, const Target& target, const Ints& symbols,
+Plan make_plan(const std::shared_ptr<const Fusion>& fusion, const Target& target, const Ints& symbols,
                const Boundary& boundary);
 
 }  // namespace weft

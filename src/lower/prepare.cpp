@@ -32,8 +32,9 @@ Value reduce_in_stages(Fn fn, Value x, Ints axes) {
   const auto is_short = [](const Dim& length) { return (kLongRow - length).is_nonnegative(); };
   if (is_short(product(permuted(x.shape(), axes)))) return reduce(fn, x, axes);
   const std::int64_t axis = axes.front();
-  if (axes.size() > 1)
+  if (axes.size() > 1) {
     return reduce_in_stages(fn, reduce_in_stages(fn, x, {axis}), {axes.begin() + 1, axes.end()});
+  }
   // An open length beside other open sizes, as in attention, has rows enough.
   Shape result = x.shape();
   result[axis] = 1;
@@ -56,8 +57,9 @@ Value reduce_in_stages(Fn fn, Value x, Ints axes) {
 Graph prepare_for(const Graph& graph, const Target& target) {
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));
-    if (x.op() == Op::scatter && !(x.node().is_constant && find_weights(*x.graph)[x.id]))
+    if (x.op() == Op::scatter && !(x.node().is_constant && find_weights(*x.graph)[x.id])) {
       return scatter_by_search(x);
+    }
     return split_long_concat(x, target.bindings - 1);
   });
   if (target.draws) {

@@ -113,10 +113,11 @@ class Splitter {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (read[id] && !nodes_[id].varies && (on_cpu || nodes_[id].level == kAnywhere)) copied[id] = true;
       for (const NodeId operand : graph_[id].operands) {
-        if (copied[id])
+        if (copied[id]) {
           copied[operand] = true;
-        else if (is_own(id))
+        } else if (is_own(id)) {
           read[operand] = true;
+        }
       }
     }
     std::vector<NodeId> copies(graph_.size());

@@ -20,8 +20,9 @@ class BuiltIn final : public ModelFile {
     const std::vector<Declaration>& inputs = functions[0].inputs;
     Graph graph;
     std::vector<Value> values;
-    for (std::size_t i = 0; i < inputs.size(); ++i)
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
       values.push_back(input(graph, inputs[i].dtype, facts.shapes[i]));
+    }
     graph.outputs = {body_(values).id};
     return graph;
   }

@@ -17,8 +17,9 @@ Tensor evaluate_composite(const Node& node, const Tensor& x) {
 
 std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands, const Ints& symbols) {
   std::vector<Tensor> state(operands.begin(), operands.end());
-  while (element<std::int64_t>(state[0], 0) != 0)
+  while (element<std::int64_t>(state[0], 0) != 0) {
     std::ranges::copy(evaluate(*node.body, state, symbols), state.begin());
+  }
   return state;
 }
 

@@ -30,9 +30,7 @@ const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary
   const CachedPlan* sibling = plans_.find(same_fusion);
   auto fusion = sibling != nullptr ? sibling->plan.fusion
                                    : std::make_shared<const Fusion>(fuse(*instance.graph, target_, boundary));
-  return plans_
-      .add({instance.graph, boundary, make_plan(std::move(fusion), target_, instance.symbols, boundary)})
-      .plan;
+  return plans_.add({instance.graph, boundary, make_plan(fusion, target_, instance.symbols, boundary)}).plan;
 }
 
 CommandList GpuCompiler::record(const Instance& instance, const Boundary& boundary) {

@@ -47,8 +47,9 @@ std::size_t Module::find(const std::string& function) const {
   const auto found = std::ranges::find(all, function.empty() ? "main" : function, &Function::name);
   if (found != all.end()) return found - all.begin();
   const std::string names = join(all, ", ", [](const Function& each) { return each.name; });
-  if (function.empty())
+  if (function.empty()) {
     fail(ErrorCode::invalid_input, "{} has several functions. Choose one of {}.", name(), names);
+  }
   fail(ErrorCode::invalid_input, "{} has no function '{}'. It has {}.", name(), function, names);
 }
 
@@ -63,8 +64,9 @@ void Module::try_import(std::size_t function) {
 
 Program& Module::program(std::size_t function) {
   try_import(function);
-  if (const Error* error = std::get_if<Error>(&programs_[function]))
+  if (const Error* error = std::get_if<Error>(&programs_[function])) {
     raise_error(error->code(), error->what());
+  }
   return std::get<Program>(programs_[function]);
 }
 

@@ -185,8 +185,9 @@ StoredFunction Program::to_store(const std::optional<std::vector<Tensor>>& input
     refine(stored.signature.inputs[i], (*graph)[graph->inputs[i]]);
   }
   for (const int position : pinned_) facts.values[position] = stored.pins[position] = (*inputs)[position];
-  for (std::size_t i = 0; i < outputs().size(); ++i)
+  for (std::size_t i = 0; i < outputs().size(); ++i) {
     refine(stored.signature.outputs[i], (*graph)[graph->outputs[i]]);
+  }
   stored.graph = file_->import(function_, facts);
   return stored;
 }

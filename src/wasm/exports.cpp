@@ -9,8 +9,7 @@
 #include "emit/routines.h"
 #include "program/pixels.h"
 #include "reference/evaluate.h"
-#include "runtime/gpu_compiler.h"
-#include "runtime/module.h"
+#include "session.h"
 #include "text/tensor_text.h"
 
 #if WEFT_HAS_IMPORTERS
@@ -23,20 +22,6 @@ extern "C" __attribute__((import_module("host"), import_name("read_source"))) bo
     int source, double offset, void* out, std::size_t size);
 
 namespace weft {
-
-// One caller's state: a model on its way from a file to command lists, the next call's arguments, and the
-// reply.
-struct Session {
-  std::unique_ptr<ModelFile> file;
-  std::map<std::string, std::int64_t> dims;
-  std::unique_ptr<Module> module;
-  std::optional<Instance> stage;  // the CPU step that is to run next
-  std::unique_ptr<GpuCompiler> compiler;
-  std::vector<Argument> arguments;
-  Boundary boundary;
-  std::vector<Tensor> tensors;  // results that the caller has yet to copy out
-  std::string reply;
-};
 
 namespace {
 
@@ -83,15 +68,6 @@ int answer(Session& session, Work work) {
   }
 }
 
-std::string address_json(std::span<const std::byte> bytes) {
-  return str(R"("address":{},"size":{})", reinterpret_cast<std::uintptr_t>(bytes.data()), bytes.size());
-}
-
-std::string hand_over(Session& session, const Tensor& tensor) {
-  return str(R"({{"dtype":"{}","shape":{},{}}})", tensor.dtype(), tensor.shape(),
-             address_json(session.tensors.emplace_back(tensor).bytes()));
-}
-
 int use_target(Session& session, Target target, Retiling retiling) {
   return answer(session, [&] {
     target.retiling = retiling;
@@ -110,46 +86,6 @@ std::unique_ptr<ModelFile> open_any(const SourcePtr& source) {
       "import from 'weft'.",
       source->name());
 #endif
-}
-
-std::string types_json(const Instance& instance) {
-  const auto type_json = [](const TensorType& type) {
-    return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
-  };
-  return "[" + join(instance.output_types(), ",", type_json) + "]";
-}
-
-// Each stage finds its inputs where the earlier ones left them. Only a plan of one stage writes where the
-// caller asks.
-std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary) {
-  const Staging& staging = session.compiler->stages(instance);
-  std::vector<Placement> places = boundary.inputs;
-  places.resize(instance.graph->inputs.size());
-  const auto placement_of = [](const CommandList::Binding& binding) {
-    return Placement{binding.texture.format, binding.texture.width};
-  };
-  std::vector<std::string> stages;
-  for (const Staging::Stage& stage : staging.stages) {
-    const Instance part{stage.graph, instance.symbols};
-    std::string fields = str(R"("inputs":[{}],"outputs":{})", join(stage.inputs, ","), types_json(part));
-    const std::size_t first_output = places.size();
-    places.resize(first_output + stage.graph->outputs.size());
-    if (stage.why_on_cpu.empty()) {
-      const Boundary own{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end()))};
-      const CommandList list = session.compiler->record(part, staging.is_all_on_gpu() ? boundary : own);
-      for (std::size_t i = 0; i < list.inputs.size(); ++i) {
-        if (list.inputs[i].bytes > 0) places[stage.inputs[i]] = placement_of(list.inputs[i]);
-      }
-      for (std::size_t i = 0; i < list.outputs.size(); ++i)
-        places[first_output + i] = placement_of(list.outputs[i]);
-      const std::vector<std::uint32_t> words = list.encode();
-      const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
-      fields += str(R"(,"commands":{},"descriptions":[{}])", hand_over(session, commands),
-                    join(list.descriptions, ",", json_string));
-    }
-    stages.push_back("{" + fields + "}");
-  }
-  return str(R"("stages":[{}],"results":[{}])", join(stages, ","), join(staging.outputs, ","));
 }
 
 std::vector<Tensor> take_values(Session& session) {
@@ -297,7 +233,8 @@ WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
     // An importer may have sources of its own, such as one that decodes text.
     const auto* const host = in_file ? dynamic_cast<const HostSource*>(in_file->first.source.get()) : nullptr;
     if (!in_file || host == nullptr) return hand_over(*session, session->compiler->weight(id));
-    return str(R"({{"source":{},"address":{},"size":{}}})", host->id(), in_file->first.offset, in_file->second);
+    return str(R"({{"source":{},"address":{},"size":{}}})", host->id(), in_file->first.offset,
+               in_file->second);
   });
 }
 

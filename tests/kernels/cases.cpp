@@ -20,9 +20,10 @@ const std::vector<Case>& kernel_cases() {
                          if (seed % 2 == 1) s.target = webgpu_target("nvidia", 4, s.target.binding_bytes);
                          if (seed % 3 == 1) s.webgl2.retiling = Retiling::always;
                          if (seed % 5 == 2) s.webgl2.texture_size = 64;
-                         if (seed % 7 == 3)
+                         if (seed % 7 == 3) {
                            s.textures = {seed % 2 == 0 ? Format::r32float : Format::rgba32float,
                                          seed % 4 * 3};
+                         }
                        }});
     }
     return cases;

@@ -108,6 +108,14 @@ void add_element_cases(std::vector<Case>& cases) {
                          s.with(make_tensor<double>(DType::f32, {4}, {1e-45, -1e-45, 1e-38, -1e-38}));
                      for (const Fn fn : {Fn::floor, Fn::ceil}) s.out(map(fn, x));
                    }});
+  cases.push_back({"a_value_with_itself_or_with_zero", [](Sketch& s) {
+                     const Value x = s.with(awkward_values(DType::f32));
+                     for (const Fn fn : {Fn::equal, Fn::at_most, Fn::less, Fn::sub, Fn::div}) {
+                       s.out(map(fn, x, x));
+                     }
+                     s.out(x * 0);
+                     s.tolerance.of_largest = 0;
+                   }});
   cases.push_back({"constants_that_compilers_refuse", [](Sketch& s) {
                      const Value x = s.in({5});
                      for (const double value :

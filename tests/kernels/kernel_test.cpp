@@ -169,8 +169,9 @@ TEST_P(Kernels, KeepWithinTheTargetsLimits) {
         for (const CommandList::Binding& binding : dispatch.bindings) {
           if (binding.space != CommandList::Space::uniforms) ++tensors;
           const bool is_callers = binding.space <= CommandList::Space::output && trial.has_callers_textures;
-          if (!is_callers)
+          if (!is_callers) {
             EXPECT_LE(std::max(binding.texture.width, binding.texture.height), trial.target.texture_size);
+          }
         }
         EXPECT_LE(tensors, trial.target.bindings);
         EXPECT_LE(std::max(dispatch.groups_x, dispatch.groups_y), Target().groups_per_axis);

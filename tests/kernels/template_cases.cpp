@@ -79,8 +79,9 @@ std::vector<Case> map_cases() {
       {"scatters",
        [](Sketch& s) {
          const Value rows = s.with(make_tensor<std::int64_t>(DType::i64, {6}, {4, -1, 0, 4, 1L << 32, 5}));
-         for (const Fn fn : {Fn::second, Fn::add, Fn::max})
+         for (const Fn fn : {Fn::second, Fn::add, Fn::max}) {
            s.out(scatter(fn, s.in({5, 3}), rows, s.in({6, 3})));
+         }
          s.out(scatter(Fn::mul, s.in({5, 4}, DType::i16), cast(rows, DType::i8), s.in({6, 4}, DType::i16)));
        }},
       {"sorts_and_scans",

@@ -168,10 +168,7 @@ Value acos(Value x) { return map(Fn::atan2, sqrt((-x + 1) * (x + 1)), x); }
 Value atan(Value x) { return map(Fn::atan2, x, 1); }
 
 // exp(x) overflows a little before its half does.
-Value cosh(Value x) {
-  const Value root = exp(abs(x) * 0.5);
-  return root * 0.5 * root + exp(-abs(x)) * 0.5;
-}
+Value cosh(Value x) { return exp(abs(x) - 1) * (std::numbers::e / 2) + exp(-abs(x)) * 0.5; }
 
 Value sinh(Value x) {
   const Value grown = map(Fn::expm1, abs(x));

@@ -96,10 +96,6 @@ Results sign(Context& c) {
 }
 
 Value relation(std::string_view name, Value a, Value b) {
-  // This is how JAX tests for NaN, and a shader compiler may take it for always false.
-  if (a == b && is_float(a.dtype()) && (name == "EQ" || name == "NE")) {
-    return name == "NE" ? map(Fn::is_nan, a) : invert(map(Fn::is_nan, a));
-  }
   if (name == "EQ" || name == "eq") return map(Fn::equal, a, b);
   if (name == "NE" || name == "ne") return invert(map(Fn::equal, a, b));
   if (name == "LT" || name == "lt") return map(Fn::less, a, b);

@@ -133,8 +133,9 @@ class OnnxFile final : public ModelFile {
       }
       for (const NodeProto* node : dependency_order(file_.model_.graph)) visit(*node);
       refusals_.raise_if_any(file_.name, kPage);
-      for (const Declaration& output : file_.functions[0].outputs)
+      for (const Declaration& output : file_.functions[0].outputs) {
         graph_.outputs.push_back(lookup(output.name).id);
+      }
       return std::move(graph_);
     }
 

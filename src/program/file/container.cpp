@@ -29,8 +29,9 @@ std::uint32_t checksum(std::span<const std::byte> bytes, std::uint32_t so_far) {
 #pragma unroll
     for (std::size_t i = 0; i < 8; ++i) state ^= effects[(7 - i) * 256 + ((word >> (8 * i)) & 0xff)];
   }
-  for (; left > 0; ++at, --left)
+  for (; left > 0; ++at, --left) {
     state = (state >> 8) ^ effects[(state ^ static_cast<std::uint32_t>(*at)) & 0xff];
+  }
   return ~state;
 }
 

@@ -36,7 +36,7 @@ class WeftFile final : public ModelFile {
       damaged("its header has changed since it was written");
     }
     explaining([&] {
-      if (header().features() != nullptr && header().features()->size() > 0) {
+      if (header().features() != nullptr && !header().features()->empty()) {
         unsupported("it uses the feature '{}'", header().features()->Get(0)->string_view());
       }
       for (const stored::Function* function : *header().functions()) {
@@ -86,8 +86,9 @@ class WeftFile final : public ModelFile {
       unsupported("{} is in version {} of the .weft format, and this Weft reads version {}. Update Weft.",
                   name, preamble_.version, stored::kVersion);
     }
-    if (size < preamble_.file_bytes)
+    if (size < preamble_.file_bytes) {
       invalid("{} is truncated: it has {} bytes of {}.", name, size, preamble_.file_bytes);
+    }
     if (size > preamble_.file_bytes) damaged(str("it has {} bytes, not {}", size, preamble_.file_bytes));
     if (preamble_.header_bytes >= FLATBUFFERS_MAX_BUFFER_SIZE || preamble_.weights_start() > checked_end()) {
       damaged("its header is larger than it is");
@@ -98,8 +99,9 @@ class WeftFile final : public ModelFile {
     try {
       work();
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::unsupported)
+      if (error.code() == ErrorCode::unsupported) {
         unsupported("{} needs a newer Weft: {}.", name, error.what());
+      }
       if (error.code() != ErrorCode::invalid_model && error.code() != ErrorCode::internal) throw;
       invalid("{}: {}.", name, error.what());
     }

@@ -43,9 +43,10 @@ struct Record {
   }
 
   template <class List>
-  const List& per_axis(const List& list) const {
-    if (list.size() != (*this)[0].shape().size())
+  List per_axis(List list) const {
+    if (list.size() != (*this)[0].shape().size()) {
       invalid("{} has not {} axes", (*this)[0].shape(), list.size());
+    }
     return list;
   }
 };
@@ -65,14 +66,16 @@ Value stored_slice(const Record& r) {
 
 Value stored_pad(const Record& r) {
   Shape after = r.per_axis(r.shape);
-  for (std::size_t d = 0; d < after.size(); ++d)
+  for (std::size_t d = 0; d < after.size(); ++d) {
     after[d] = after[d] - r.per_axis(r.offsets)[d] - r[0].shape()[d];
+  }
   return pad(r[0], r.offsets, after, r[1]);
 }
 
 Value stored_map(const Record& r) {
-  if (std::ssize(r.operands) != describe(r.fn()).arity)
+  if (std::ssize(r.operands) != describe(r.fn()).arity) {
     invalid("{} has {} operands", r.fn(), r.operands.size());
+  }
   return r.operands.size() == 1 ? map(r.fn(), r[0]) : map(r.fn(), r[0], r[1]);
 }
 
@@ -145,13 +148,15 @@ class FunctionReader {
   Graph read() {
     for (const stored::Size* size : *function_.sizes()) sizes_.push_back(compute(*size));
     // At a call's own sizes, the reason for a refusal is better than whichever op it leads to.
-    for (const std::uint32_t size : items_of(function_.zero()))
+    for (const std::uint32_t size : items_of(function_.zero())) {
       require({Condition::Kind::zero, item(sizes_, size)});
+    }
     for (const std::uint32_t size : items_of(function_.nonnegative())) {
       require({Condition::Kind::nonnegative, item(sizes_, size)});
     }
-    for (const stored::Graph* graph : *function_.graphs())
+    for (const stored::Graph* graph : *function_.graphs()) {
       graphs_.push_back(std::make_shared<Graph>(read_graph(*graph)));
+    }
     Graph graph = std::move(*item(graphs_, graphs_.size() - 1));
     for (const Condition& condition : assumptions_) graph.assume(condition);
     return graph;
@@ -175,8 +180,9 @@ class FunctionReader {
     const Dim& a = item(sizes_, size.a());
     const Dim& b = item(sizes_, size.b());
     depths_.back() = std::max(depths_[size.a()], depths_[size.b()]) + (op == "add" ? 0 : 1);
-    if (depths_.back() > kMaxDepth || a.terms().size() + b.terms().size() > kMaxTerms)
+    if (depths_.back() > kMaxDepth || a.terms().size() + b.terms().size() > kMaxTerms) {
       invalid("a size is too complex");
+    }
     if (op == "add") return a + b;
     if (op == "mul") return a * b;
     if (op == "min") return min(a, b);
@@ -242,15 +248,17 @@ class FunctionReader {
                               [](const Dim& size) { return size.is_constant() && size.constant() < 0; })) {
         invalid("a shape is {}", r.shape);
       }
-      for (const std::uint32_t operand : items_of(node->operands()))
+      for (const std::uint32_t operand : items_of(node->operands())) {
         r.operands.push_back(item(values, operand));
+      }
       for (std::uint32_t d = 0; node->window() != nullptr && d < node->window()->size(); ++d) {
         const stored::Window& axis = *node->window()->Get(d);
         r.window.push_back({axis.size(), axis.stride(), axis.dilation(), axis.spread(),
                             item(sizes_, axis.before()), item(sizes_, axis.after())});
       }
-      if (node->origin() != nullptr)
+      if (node->origin() != nullptr) {
         graph.origin = std::make_shared<const std::string>(node->origin()->str());
+      }
       const Value made = build(r);
       if (made.dtype() != r.dtype || made.rank() != std::ssize(r.shape)) {
         invalid("{} gives {}, not {}{}", node->op()->string_view(), type_text(made.node()), r.dtype, r.shape);

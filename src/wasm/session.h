@@ -1,0 +1,29 @@
+// What the WebAssembly module keeps for one caller, and the replies that describe its tensors and plans.
+#pragma once
+
+#include "runtime/gpu_compiler.h"
+#include "runtime/module.h"
+
+namespace weft {
+
+// One caller's state: a model on its way from a file to command lists, the next call's arguments, and the
+// reply.
+struct Session {
+  std::unique_ptr<ModelFile> file;
+  std::map<std::string, std::int64_t> dims;
+  std::unique_ptr<Module> module;
+  std::optional<Instance> stage;  // the CPU step that is to run next
+  std::unique_ptr<GpuCompiler> compiler;
+  std::vector<Argument> arguments;
+  Boundary boundary;
+  std::vector<Tensor> tensors;  // results that the caller has yet to copy out
+  std::string reply;
+};
+
+// Each gives JSON. The session keeps the tensor until its next command.
+std::string hand_over(Session& session, const Tensor& tensor);
+std::string types_json(const Instance& instance);
+// The fields `stages` and `results`, as web/src/compiler.ts reads them.
+std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary);
+
+}  // namespace weft
