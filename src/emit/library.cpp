@@ -27,6 +27,11 @@ constexpr Routine kRoutines[] = {
     {"w_with_sign", R"(fn w_with_sign(x: f32, of_this: f32) -> f32 {
   return w_float(w_magnitude(x) | (bitcast<u32>(of_this) & 0x80000000u));
 })"},
+    {"w_is_nonzero", "fn w_is_nonzero(x: f32) -> bool { return w_magnitude(x) - 1u < 0x7f800000u; }"},
+    // A product or quotient of a and b whose magnitude is known, unless it is NaN.
+    {"w_signed", R"(fn w_signed(magnitude: u32, is_number: bool, a: f32, b: f32) -> f32 {
+  return w_float(select(0x7fc00000u, magnitude | ((w_bits(a) ^ w_bits(b)) & 0x80000000u), is_number));
+})"},
     {"w_keep_nan", "fn w_keep_nan(x: f32, result: f32) -> f32 { return select(result, x, w_is_nan(x)); }"},
     {"w_min", "fn w_min(a: f32, b: f32) -> f32 { return w_keep_nan(a, w_keep_nan(b, min(a, b))); }"},
     {"w_max", "fn w_max(a: f32, b: f32) -> f32 { return w_keep_nan(a, w_keep_nan(b, max(a, b))); }"},

@@ -52,11 +52,25 @@ std::string_view call_form(Fn fn, DType operand) {
   return operand == DType::f32 ? describe(fn).shader_float : describe(fn).shader_int;
 }
 
-// Of a float with itself. Compilers take NaN and infinity for impossible, and would fold these to constants.
-std::string_view own_call_form(Fn fn) {
-  if (fn == Fn::equal || fn == Fn::at_most) return "!w_is_nan($0)";
-  if (fn == Fn::sub) return "select(w_nan(), 0.0, w_is_finite($0))";
-  if (fn == Fn::div) return "select(w_nan(), 1.0, w_is_finite($0) && w_magnitude($0) != 0u)";
+bool is_zero(const ir::Kernel& kernel, Ref value) {
+  const Instruction& made = kernel[value];
+  if (made.kind == Kind::compose && made.args.size() == 1) return is_zero(kernel, made.args[0]);
+  return made.kind == Kind::constant && (made.immediate & 0x7fffffff) == 0;
+}
+
+// Compilers take NaN and infinity for impossible, and would fold a float's meeting with itself or with zero.
+std::string_view float_call_form(const ir::Kernel& kernel, const Instruction& call) {
+  const auto fn = static_cast<Fn>(call.immediate);
+  const Ref a = call.args.front();
+  const Ref b = call.args.back();
+  if (a == b && (fn == Fn::equal || fn == Fn::at_most)) return "!w_is_nan($0)";
+  if (a == b && fn == Fn::sub) return "select(w_nan(), 0.0, w_is_finite($0))";
+  if (a == b && fn == Fn::div) return "select(w_nan(), 1.0, w_is_finite($0) && w_magnitude($0) != 0u)";
+  if (fn == Fn::mul && (is_zero(kernel, a) || is_zero(kernel, b))) {
+    return "w_signed(0u, w_is_finite($0) && w_is_finite($1), $0, $1)";
+  }
+  if (fn == Fn::div && is_zero(kernel, a)) return "w_signed(0u, w_is_nonzero($1), $0, $1)";
+  if (fn == Fn::div && is_zero(kernel, b)) return "w_signed(0x7f800000u, w_is_nonzero($0), $0, $1)";
   return call_form(fn, DType::f32);
 }
 
@@ -129,11 +143,10 @@ std::string Printer::expression(const Instruction& i) const {
       }
       return literal_text(i.type.scalar, i.immediate);
     case Kind::uniform: return str("sizes[{}].{}", i.immediate / 4, kLanes[i.immediate % 4]);
-    case Kind::call: {
-      const auto fn = static_cast<Fn>(i.immediate);
-      const bool is_with_itself = operand() == DType::f32 && i.args.front() == i.args.back();
-      return apply(is_with_itself ? own_call_form(fn) : call_form(fn, operand()), i);
-    }
+    case Kind::call:
+      return apply(operand() == DType::f32 ? float_call_form(kernel, i)
+                                           : call_form(static_cast<Fn>(i.immediate), operand()),
+                   i);
     case Kind::intrinsic: return apply(intrinsic_form(static_cast<Intrinsic>(i.immediate)), i);
     case Kind::convert: return apply(conversion_form(operand(), i.type.scalar), i);
     case Kind::select: {

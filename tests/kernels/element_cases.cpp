@@ -113,7 +113,7 @@ void add_element_cases(std::vector<Case>& cases) {
                      for (const Fn fn : {Fn::equal, Fn::at_most, Fn::less, Fn::sub, Fn::div}) {
                        s.out(map(fn, x, x));
                      }
-                     s.out(x * 0);
+                     for (const Value y : {x * 0, x / 0, scalar_like(x, 0) / x}) s.out(y);
                      s.tolerance.of_largest = 0;
                    }});
   cases.push_back({"constants_that_compilers_refuse", [](Sketch& s) {
