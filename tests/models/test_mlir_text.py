@@ -1,6 +1,8 @@
 """MLIR's syntax, IREE's dialects, and the messages for files that are wrong."""
 
+import os
 import random
+import re
 import zipfile
 
 import hosts
@@ -220,6 +222,22 @@ def test_iree_samples_print_what_iree_does(name):
     assert printed(hosts.weft("run", hosts.shared(f"models/{name}.mlir"), "--device=cpu", *arguments)) == lines
 
 
+def floats_of(text):
+    sizes, values = text.removeprefix("--input=").split("f32=")
+    numbers = re.findall(r"[-\d.]+", values)
+    return np.array(numbers, np.float32).reshape([int(size) for size in sizes.split("x")[:-1]])
+
+
+@pytest.mark.parametrize("host", [host + form for host in hosts.HOSTS for form in ("", "-compiled")])
+def test_iree_samples_on_every_device(host):
+    jobs = [
+        (hosts.shared(f"models/{name}.mlir"), [[floats_of(each) for each in arguments if "f32=" in each]])
+        for name, (arguments, _) in IREE_SAMPLES.items()
+    ]
+    for outcome, (_, lines) in zip(hosts.run_all(host, jobs), IREE_SAMPLES.values(), strict=True):
+        hosts.assert_close(outcome, [[floats_of(line) for line in lines]], rtol=1e-5, atol=0)
+
+
 @pytest.mark.parametrize("host", hosts.HOSTS)
 def test_iree_mnist_reads_a_one(host):
     image = np.zeros((1, 28, 28, 1), np.float32)
@@ -229,6 +247,9 @@ def test_iree_mnist_reads_a_one(host):
     assert scores.sum() == pytest.approx(1)
 
 
-def test_iree_bert():
-    (results,) = hosts.run("native-cpu", hosts.shared("models/bert_encoder_unrolled_fake_weights.mlir"), [[]])
+@pytest.mark.parametrize("host", hosts.HOSTS)
+def test_iree_bert(host):
+    if host.startswith("chromium") and not os.environ.get("WEFT_ALL_STABLEHLO"):
+        pytest.skip("is slow without a real GPU; WEFT_ALL_STABLEHLO=1 runs it")
+    (results,) = hosts.run(host, hosts.shared("models/bert_encoder_unrolled_fake_weights.mlir"), [[]])
     np.testing.assert_allclose(results, np.full((2, 1, 384), 895.13), atol=0.01)
