@@ -28,6 +28,11 @@ std::vector<Tensor> run_stored(const std::vector<std::byte>& bytes, const std::v
   Module module(open_weft(std::make_shared<MemorySource>("m.weft", bytes)), {});
   module.check_bytes(std::ssize(bytes));
   const Instance instance = module.program(0).resolve(inputs);
+  // A changed size may make a sound program that only needs more memory than there is.
+  for (NodeId id = 0; id < instance.graph->size(); ++id) {
+    if (product(sizes_of((*instance.graph)[id].shape, instance.symbols)) > 1 << 22)
+      unsupported("it is too large to test");
+  }
   return evaluate(*instance.graph, inputs, instance.symbols);
 }
 
