@@ -30,8 +30,9 @@ std::vector<Tensor> run_stored(const std::vector<std::byte>& bytes, const std::v
   const Instance instance = module.program(0).resolve(inputs);
   // A changed size may make a sound program that only needs more memory than there is.
   for (NodeId id = 0; id < instance.graph->size(); ++id) {
-    if (product(sizes_of((*instance.graph)[id].shape, instance.symbols)) > 1 << 22)
+    if (product(sizes_of((*instance.graph)[id].shape, instance.symbols)) > 1 << 22) {
       unsupported("it is too large to test");
+    }
   }
   return evaluate(*instance.graph, inputs, instance.symbols);
 }
