@@ -37,8 +37,9 @@ class HostSource final : public Source {
 
  private:
   void read_checked(std::int64_t offset, std::span<std::byte> out) const override {
-    if (!read_source(id_, static_cast<double>(offset), out.data(), out.size()))
+    if (!read_source(id_, static_cast<double>(offset), out.data(), out.size())) {
       throw NotArrived{offset + std::ssize(out)};
+    }
   }
   int id_;
 };

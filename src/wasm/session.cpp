@@ -36,8 +36,9 @@ std::string stages_json(Session& session, const Instance& instance, const Bounda
       for (std::size_t i = 0; i < list.inputs.size(); ++i) {
         if (list.inputs[i].bytes > 0) places[stage.inputs[i]] = placement_of(list.inputs[i]);
       }
-      for (std::size_t i = 0; i < list.outputs.size(); ++i)
+      for (std::size_t i = 0; i < list.outputs.size(); ++i) {
         places[first_output + i] = placement_of(list.outputs[i]);
+      }
       const std::vector<std::uint32_t> words = list.encode();
       const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
       fields += str(R"(,"commands":{},"descriptions":[{}])", hand_over(session, commands),
