@@ -36,8 +36,12 @@ class Fuser {
       if (is_computed(id) && is_anchor(graph_[id].op)) grow_epilogue(id);
     }
     store_shared_values();
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (is_computed(id)) fit_limits(id);
+    // Storing a value for one node gives another that had inlined it more to read, so this repeats.
+    for (std::ptrdiff_t stored = -1; std::exchange(stored, count_stored()) != count_stored();) {
+      members_.clear();
+      for (NodeId id = 0; id < graph_.size(); ++id) {
+        if (is_computed(id)) fit_limits(id);
+      }
     }
     list_steps();
   }
@@ -69,6 +73,9 @@ class Fuser {
   };
 
   bool is_stored(NodeId id) const { return fusion_.storage[id].has_value(); }
+  std::ptrdiff_t count_stored() const {
+    return std::ranges::count_if(fusion_.storage, [](const auto& storage) { return storage.has_value(); });
+  }
   bool is_computed(NodeId id) const {
     return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input &&
            splat_of(graph_, id) == nullptr;
