@@ -59,6 +59,11 @@ std::string Context::text(std::string_view name, std::string_view fallback) {
   return attribute != nullptr && !attribute->text.empty() ? attribute->text : std::string(fallback);
 }
 
+std::vector<std::string> Context::texts(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  return attribute != nullptr ? attribute->texts : std::vector<std::string>();
+}
+
 Ints Context::ints(std::string_view name, const Ints& fallback) {
   const AttributeProto* attribute = find(name);
   return attribute != nullptr && !attribute->ints.empty() ? attribute->ints : fallback;

@@ -28,6 +28,7 @@ class Context {
   Value operator[](std::size_t input) const;
   std::vector<Value> inputs() const;
   std::size_t output_count() const { return node_.outputs.size(); }
+  bool wants(std::size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
   // An input's elements, known on the host.
   Shape dims(std::size_t input) const;
@@ -42,6 +43,7 @@ class Context {
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   float real(std::string_view name, float fallback);
   std::string text(std::string_view name, std::string_view fallback);
+  std::vector<std::string> texts(std::string_view name);
   Ints ints(std::string_view name, const Ints& fallback = {});
   std::vector<double> reals(std::string_view name);
   Value tensor(std::string_view name);
@@ -73,5 +75,14 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> linear_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> resize_operators();
+std::span<const Operator> scatter_operators();
+std::span<const Operator> ordering_operators();
+std::span<const Operator> einsum_operators();
+std::span<const Operator> patch_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> spectral_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> recurrent_operators();
 
 }  // namespace weft::onnx

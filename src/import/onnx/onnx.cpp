@@ -20,7 +20,9 @@ const std::map<std::string_view, const Operator*>& operators() {
     std::map<std::string_view, const Operator*> all;
     for (const auto family :
          {elementwise_operators(), shape_operators(), indexing_operators(), reduction_operators(),
-          linear_operators(), window_operators(), resize_operators()}) {
+          linear_operators(), window_operators(), resize_operators(), scatter_operators(),
+          ordering_operators(), einsum_operators(), patch_operators(), sampling_operators(),
+          spectral_operators(), attention_operators(), loss_operators(), recurrent_operators()}) {
       for (const Operator& op : family) all.emplace(op.name, &op);
     }
     return all;

@@ -40,6 +40,7 @@ AttributeProto parse_attribute(Message m) {
       case 3:
       case 8: m.append_to(attribute.ints); break;
       case 4: attribute.text = m.text(); break;
+      case 9: attribute.texts.push_back(m.text()); break;
       case 5: attribute.tensor = parse_tensor(m.message()); break;
       case 6: attribute.graph = std::make_shared<GraphProto>(parse_graph(m.message())); break;
       default: break;

@@ -29,6 +29,7 @@ struct AttributeProto {
   Ints ints;
   std::vector<float> floats;
   std::string text;
+  std::vector<std::string> texts;
   std::optional<TensorProto> tensor;
   std::shared_ptr<GraphProto> graph;
 };
