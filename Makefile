@@ -73,7 +73,7 @@ bench: site $(BENCH_ENV)
 	scripts/ensure-chromium
 	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --out build/bench $(BENCH_FLAGS)
 bench-pack: site
-	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/chromium.json build/site
+	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/*.json build/site
 
 clean:
 	rm -rf build web/dist

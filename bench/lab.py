@@ -1,21 +1,13 @@
 """The matmul lab: each form of storage on both GPU APIs, beside TF.js."""
 
+import json
 import statistics
 from pathlib import Path
 from typing import Any
 
 from browser import run_page
 
-SHAPES = [
-    "3136x64x64",
-    "3136x64x256",
-    "49x256x64",
-    "3136x512x256",
-    "784x768x128",
-    "784x2304x128",
-    "196x1024x256",
-    "49x2048x512",
-]
+SHAPES: list[str] = json.loads(Path(__file__).with_name("shapes.json").read_text())
 APIS = {"webgl2": "WebGL2", "webgpu": "WebGPU"}
 PARTS = {"retiling": "Re-tiling", "product": "Product", "call": "Whole call", "readback": "Readback"}
 PEER, PLAIN = "TF.js", "one float a texel"

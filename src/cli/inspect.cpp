@@ -2,10 +2,10 @@
 #include <set>
 
 #include "api/files.h"
-#include "base/math.h"
 #include "cli/commands.h"
 #include "device/webgpu/gpu.h"
 #include "runtime/gpu_compiler.h"
+#include "runtime/steps.h"
 
 namespace weft {
 namespace {
@@ -19,9 +19,7 @@ Target target_named(std::string_view device) {
 
 struct Step {
   std::string device;
-  std::string kernel;
-  std::string result;
-  std::string origin;
+  StepDescription description;
   std::optional<std::uint32_t> shader;  // none for a CPU step
 };
 
@@ -40,14 +38,9 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
   const Plan& plan = compiler.plan(instance);
   report.guards.insert(report.guards.end(), plan.guards.begin(), plan.guards.end());
   auto next = list.dispatches.begin();
-  for (std::size_t i = 0; i < plan.dispatches.size(); ++i) {
-    const Group& group = plan.fusion->steps[i].group;
-    const Node& root = plan.fusion->graph[group.root];
-    if (product(sizes_of(root.shape, instance.symbols)) == 0) continue;
-    const auto& origin = plan.fusion->graph[group.anchor >= 0 ? group.anchor : group.root].origin;
+  for (const StepDescription& description : describe_dispatches(plan, instance.symbols)) {
     const CommandList::Dispatch& dispatch = *next++;
-    report.steps.push_back({report.device, plan.dispatches[i].description, type_text(root),
-                            origin ? *origin : "", dispatch.shader});
+    report.steps.push_back({report.device, description, dispatch.shader});
     if (dispatch.shader == report.shaders.size()) report.shaders.push_back(compiler.shader(dispatch.shader));
     for (const CommandList::Binding& binding : dispatch.bindings) {
       if (binding.space == CommandList::Space::weight && weights.insert(binding.index).second) {
@@ -67,20 +60,16 @@ Report report_plan(const Instance& instance, const std::string& device) {
   for (const Staging::Stage& stage : compiler.stages(instance).stages) {
     if (stage.why_on_cpu.empty()) {
       report_stage(report, compiler, {stage.graph, instance.symbols}, weights);
-      continue;
+    } else {
+      report.steps.push_back({"cpu", describe_cpu_step(stage)});
     }
-    const Graph& graph = *stage.graph;
-    const auto& origin = graph[graph.outputs[0]].origin;
-    const std::string results = join(graph.outputs, ", ", [&](NodeId id) { return type_text(graph[id]); });
-    report.steps.push_back({"cpu", "CPU step for " + stage.why_on_cpu, results, origin ? *origin : ""});
   }
   return report;
 }
 
 std::string plan_json(const Report& report) {
   const auto step_json = [&](const Step& step) {
-    return str(R"({{"device":"{}","kernel":{},"result":{},"origin":{},"shader":{}}})", step.device,
-               json_string(step.kernel), json_string(step.result), json_string(step.origin),
+    return str(R"({{"device":"{}",{},"shader":{}}})", step.device, json_fields(step.description),
                step.shader ? str("{}", *step.shader) : "null");
   };
   return str(R"({{"steps":[{}],"shaders":{},"weightBytes":{},"activationBytes":{}}})",
@@ -95,8 +84,8 @@ void print_plan(const Report& report) {
   for (const Condition& guard : report.guards) fmt::println("  while {}", to_string(guard));
   for (std::size_t i = 0; i < report.steps.size(); ++i) {
     const Step& step = report.steps[i];
-    fmt::println("{:4}  {} -> {}  {}{}", i, step.kernel, step.result,
-                 step.shader ? str("shader {}  ", *step.shader) : "", step.origin);
+    fmt::println("{:4}  {} -> {}  {}{}", i, step.description.kernel, step.description.result,
+                 step.shader ? str("shader {}  ", *step.shader) : "", step.description.origin);
   }
 }
 

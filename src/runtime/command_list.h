@@ -40,7 +40,6 @@ struct CommandList {
   std::vector<Binding> arenas;
   std::vector<std::uint32_t> uniforms;  // the contents of one uniform buffer
   std::vector<Dispatch> dispatches;
-  std::vector<std::string> descriptions;  // of the dispatches; not encoded
 
   // The fields in order, each list as its length and then its items. web/src/commands.ts reads this.
   std::vector<std::uint32_t> encode() const;

@@ -145,7 +145,6 @@ class Recorder {
     }
     if (!planned.uniforms.empty()) dispatch.bindings.push_back(uniforms(planned.uniforms));
     list_.dispatches.push_back(std::move(dispatch));
-    list_.descriptions.push_back(planned.description);
   }
 
   const Plan& plan_;

@@ -20,6 +20,8 @@
 
 extern "C" __attribute__((import_module("host"), import_name("read_source"))) bool read_source(
     int source, double offset, void* out, std::size_t size);
+extern "C" __attribute__((import_module("host"), import_name("write_file"))) void write_file(
+    const void* bytes, std::size_t size);
 
 namespace weft {
 
@@ -167,6 +169,21 @@ WEFT_EXPORT(check_bytes)(Session* session, double arrived)->int {
   });
 }
 
+#if WEFT_HAS_IMPORTERS
+// Sends the program as a .weft file, piece by piece, through `write_file`.
+WEFT_EXPORT(store_program)(Session* session)->int {
+  return answer(*session, [&] {
+    std::vector<StoredFunction> functions;
+    for (std::size_t i = 0; i < session->module->size(); ++i) {
+      functions.push_back(session->module->program(i).to_store(std::nullopt));
+    }
+    write_weft(functions, {},
+               [](std::span<const std::byte> bytes) { write_file(bytes.data(), bytes.size()); });
+    return "null";
+  });
+}
+#endif
+
 WEFT_EXPORT(use_webgpu)(Session* session, Retiling retiling, const char* vendor, int storage_buffers,
                         double binding_bytes)
     ->int {
@@ -196,7 +213,7 @@ WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->i
 }
 
 // Replies with the inputs whose values matter, and if it has had them all, the outputs and the stages.
-WEFT_EXPORT(record)(Session* session, int function)->int {
+WEFT_EXPORT(record)(Session* session, int function, bool describes)->int {
   return answer(*session, [&] {
     const Boundary boundary = std::exchange(session->boundary, {});
     Program& program = session->module->program(function);
@@ -204,7 +221,7 @@ WEFT_EXPORT(record)(Session* session, int function)->int {
     const std::string pinned = join(program.pinned_inputs(), ",");
     if (!instance) return str(R"({{"pinned":[{}]}})", pinned);
     return str(R"({{"pinned":[{}],"outputs":{},{}}})", pinned, types_json(*instance),
-               stages_json(*session, *instance, boundary));
+               stages_json(*session, *instance, boundary, describes));
   });
 }
 

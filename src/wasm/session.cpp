@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include "runtime/steps.h"
+
 namespace weft {
 
 std::string hand_over(Session& session, const Tensor& tensor) {
@@ -17,7 +19,8 @@ std::string types_json(const Instance& instance) {
 
 // Each stage finds its inputs where the earlier ones left them. Only a plan of one stage writes where the
 // caller asks.
-std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary) {
+std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary,
+                        bool describes) {
   const Staging& staging = session.compiler->stages(instance);
   std::vector<Placement> places = boundary.inputs;
   places.resize(instance.graph->inputs.size());
@@ -30,9 +33,12 @@ std::string stages_json(Session& session, const Instance& instance, const Bounda
     std::string fields = str(R"("inputs":[{}],"outputs":{})", join(stage.inputs, ","), types_json(part));
     const std::size_t first_output = places.size();
     places.resize(first_output + stage.graph->outputs.size());
+    std::vector<StepDescription> steps;
     if (stage.why_on_cpu.empty()) {
       const Boundary own{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end()))};
-      const CommandList list = session.compiler->record(part, staging.is_all_on_gpu() ? boundary : own);
+      const Boundary& used = staging.is_all_on_gpu() ? boundary : own;
+      const CommandList list = session.compiler->record(part, used);
+      if (describes) steps = describe_dispatches(session.compiler->plan(part, used), part.symbols);
       for (std::size_t i = 0; i < list.inputs.size(); ++i) {
         if (list.inputs[i].bytes > 0) places[stage.inputs[i]] = placement_of(list.inputs[i]);
       }
@@ -41,9 +47,12 @@ std::string stages_json(Session& session, const Instance& instance, const Bounda
       }
       const std::vector<std::uint32_t> words = list.encode();
       const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
-      fields += str(R"(,"commands":{},"descriptions":[{}])", hand_over(session, commands),
-                    join(list.descriptions, ",", json_string));
+      fields += str(R"(,"commands":{})", hand_over(session, commands));
+    } else if (describes) {
+      steps = {describe_cpu_step(stage)};
     }
+    const auto step_json = [](const StepDescription& step) { return "{" + json_fields(step) + "}"; };
+    fields += str(R"(,"steps":[{}])", join(steps, ",", step_json));
     stages.push_back("{" + fields + "}");
   }
   return str(R"("stages":[{}],"results":[{}])", join(stages, ","), join(staging.outputs, ","));

@@ -23,7 +23,8 @@ struct Session {
 // Each gives JSON. The session keeps the tensor until its next command.
 std::string hand_over(Session& session, const Tensor& tensor);
 std::string types_json(const Instance& instance);
-// The fields `stages` and `results`, as web/src/compiler.ts reads them.
-std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary);
+// The fields `stages` and `results`, as web/src/compiler.ts reads them. `describes` adds each stage's
+// `steps`.
+std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary, bool describes);
 
 }  // namespace weft

@@ -27,7 +27,10 @@ std::vector<std::string> product_steps(std::int64_t rows, std::int64_t size, boo
   const Value right = is_constant ? literal(graph, Random(1).tensor(DType::f32, {size, size}))
                                   : input(graph, DType::f32, {size, size});
   std::vector<std::string> steps;
-  for (const std::string& text : draws_for(graph, matmul(left, right)).descriptions) {
+  graph.outputs = {matmul(left, right).id};
+  GpuCompiler compiler(webgl2_target(4096));
+  for (const auto& dispatch : compiler.plan({std::make_shared<const Graph>(optimise(graph))}).dispatches) {
+    const std::string& text = dispatch.description;
     steps.push_back(text.ends_with("2x2") ? "squares" : text.substr(0, text.find(' ')));
   }
   return steps;

@@ -1,6 +1,7 @@
 // Times every contender on one model. They take turns, so that a drift in clocks or load falls on all alike.
 import type { Contender, Run, Workload } from './contender.js';
-import { fetchOk, query, relativeError, report } from './report.js';
+import { relativeError } from './check.js';
+import { fetchOk, query, report } from './report.js';
 
 const ROUNDS = 7;
 const TURN_MS = 200;

@@ -1,4 +1,4 @@
-// What the pages share: how they talk to bench/browser.py, and how they check a result.
+// What the pages share: how they talk to bench/browser.py.
 
 export const query = new URLSearchParams(location.search);
 
@@ -21,16 +21,4 @@ export async function report(measure: () => Promise<unknown>): Promise<void> {
     (error: unknown) => ({ error: String(error) }),
   );
   await fetch('/', { method: 'POST', body: JSON.stringify(body) });
-}
-
-/** A result that is NaN, or has the wrong length, is as wrong as can be. */
-export function relativeError(actual: ArrayLike<number>, expected: Float32Array): number {
-  let difference = 0;
-  let norm = 0;
-  expected.forEach((value, i) => {
-    difference += ((actual[i] ?? NaN) - value) ** 2;
-    norm += value ** 2;
-  });
-  const error = Math.sqrt(difference / norm);
-  return actual.length === expected.length && Number.isFinite(error) ? error : Number.MAX_VALUE;
 }

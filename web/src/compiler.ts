@@ -2,6 +2,7 @@
 import { decodeCommands, type CommandList, type Resources } from './commands.js';
 import type { Argument, Session, Span } from './core.js';
 import type { TensorType } from './dtype.js';
+import type { Description } from './plan.js';
 import { formats, type Texels } from './texels.js';
 
 /** A tensor of a call, and its texture if it is in one. */
@@ -16,7 +17,8 @@ export interface Stage {
   /** A stage has one of these two. */
   list?: CommandList;
   evaluate?: (inputs: readonly Argument[]) => Uint8Array[];
-  descriptions?: string[];
+  /** Only in a recording that was asked to describe them. */
+  steps?: Description[];
 }
 
 export interface Recording {
@@ -30,7 +32,7 @@ export interface Compiler {
   /** The inputs whose values shape the work. The list may grow with each recording. */
   readonly pinned: readonly number[];
   /** `into` has the outputs that the caller placed. Gives nothing if a pinned input came without its bytes. */
-  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Recording | undefined;
+  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[], describes?: boolean): Recording | undefined;
 }
 
 interface Reply extends Omit<Recording, 'stages'> {
@@ -49,7 +51,7 @@ export class ModelCompiler implements Compiler {
     this.#function = position;
   }
 
-  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Recording | undefined {
+  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[], describes = false): Recording | undefined {
     const session = this.#session;
     session.pass(inputs);
     [inputs, into].forEach((list, isOutput) => {
@@ -57,7 +59,7 @@ export class ModelCompiler implements Compiler {
       for (const placed of list)
         session.json('place', isOutput, formats.indexOf(placed?.texels?.format), placed?.texels?.width ?? 0);
     });
-    const { pinned, stages, outputs, results } = session.json('record', this.#function) as Reply;
+    const { pinned, stages, outputs, results } = session.json('record', this.#function, Number(describes)) as Reply;
     this.pinned = pinned;
     const finished = stages?.map(({ commands, ...stage }, i): Stage => {
       if (commands) return { ...stage, list: decodeCommands(session.bytes(commands)) };

@@ -13,6 +13,7 @@ type Command =
   | 'attach_file'
   | 'fix_dim'
   | 'import_program'
+  | 'store_program'
   | 'use_webgpu'
   | 'use_webgl2'
   | 'place'
@@ -90,6 +91,9 @@ class Core {
         this.memory(address, size).set(present(files[source]).subarray(offset, end));
         return true;
       },
+      write_file: (address: number, size: number): void => {
+        present(this.session).written.push(this.memory(address, size).slice());
+      },
     };
     return imports;
   }
@@ -105,6 +109,8 @@ let shared: Promise<Core> | undefined;
 /** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
 export class Session {
   readonly files: Uint8Array[] = [];
+  /** The pieces of the file that `store_program` made. */
+  readonly written: Uint8Array<ArrayBuffer>[] = [];
   /** That of its only file, while it goes on. */
   download: Download | undefined;
   readonly #core: Core;

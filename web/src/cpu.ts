@@ -19,9 +19,14 @@ export class CpuRunner implements Runner {
     );
     args.catch(() => undefined);
     return {
-      start: async () => {
+      start: async ({ inspection }) => {
         this.#session.pass(await args);
+        const started = performance.now();
         const results = this.#session.json('run_on_cpu', this.#function) as (TensorType & Span)[];
+        if (inspection) {
+          inspection.addWholeCall(results, performance.now() - started);
+          return [];
+        }
         return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
       },
       cancel: () => undefined,

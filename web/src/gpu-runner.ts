@@ -145,15 +145,17 @@ export class GpuRunner implements Runner {
     }
     checkDestinations(prepared.outputs, request);
     const { stages, results, outputs } = prepared;
-    if (stages.length > 1 || !stages[0]?.call) {
+    if (request.inspection || stages.length > 1 || !stages[0]?.call) {
       const held = inputs.map(({ dtype, shape, bytes }, i) => ({ type: { dtype, shape }, bytes, lease: leases[i] }));
-      const made = await runStages(gpu, stages, results, held, request.signal);
-      return made.map((lease, i) => Tensor.onGpu(present(outputs[i]), gpu, lease));
+      const described = request.inspection && this.#compiler.record(inputs, into, true)?.stages;
+      const chosen = described ? stages.map((stage, i) => ({ ...stage, steps: described[i]?.steps })) : stages;
+      const made = await runStages(gpu, chosen, results, held, request);
+      if (!request.inspection) return made.map((lease, i) => Tensor.onGpu(present(outputs[i]), gpu, lease));
+      for (const lease of made) lease.release();
+      return [];
     }
-    const whole = stages[0] as Whole;
-    if (request.onSteps) await this.#showSteps(whole, leases, request.onSteps);
     request.signal?.throwIfAborted();
-    return this.#submit(whole, leases, given);
+    return this.#submit(stages[0] as Whole, leases, given);
   }
 
   #allocateOutput({ outputs, list }: Whole, position: number): Lease {
@@ -184,29 +186,6 @@ export class GpuRunner implements Runner {
     const valid = inTurn([...inputs.map((lease) => lease.valid), submitted]);
     for (const lease of results) lease.valid = valid;
     return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
-  }
-
-  async #showSteps(prepared: Whole, inputs: Lease[], onSteps: NonNullable<Request['onSteps']>): Promise<void> {
-    const gpu = this.#gpu;
-    let scratch: Lease[] = [];
-    const submit = (steps?: number[]): Promise<unknown> => {
-      const verdict = gpu.guard(() => {
-        if (!steps) scratch = prepared.outputs.map((_, i) => this.#allocateOutput(prepared, i));
-        prepared.call.submit(memoryOf(inputs), memoryOf(scratch), steps);
-      });
-      return Promise.all([verdict, gpu.idle()]);
-    };
-    try {
-      await submit();
-      await onSteps(
-        prepared.descriptions.map((description, i) => ({
-          description,
-          repeat: (count) => submit(Array<number>(count).fill(i)),
-        })),
-      );
-    } finally {
-      for (const lease of scratch) lease.release();
-    }
   }
 }
 

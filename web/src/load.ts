@@ -8,19 +8,22 @@ import { RunQueue } from './queue.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
 
 /** In the order of src/lower/target.h. */
-const RETILINGS = [undefined, 'never', 'always'];
+const RETILINGS = ['auto', 'never', 'always'];
 
-export interface LoadOptions extends Transfer {
-  device?: Device;
+export interface SourceOptions extends Transfer {
   /** Fixes open dims by name. */
   dims?: Readonly<Record<string, number>>;
   /** The files that hold the weights, by the paths that the model gives. Others are fetched from beside it. */
   externalData?: Readonly<Record<string, Source>>;
-  /** @internal For the benchmark: whether to re-tile the operands of products, in place of Weft's own choice. */
-  retiling?: 'never' | 'always';
 }
 
-function findExternal(model: FileBytes, path: string, options: LoadOptions): Source {
+export interface LoadOptions extends SourceOptions {
+  device?: Device;
+  /** Whether to re-tile the operands of products. The default, `auto`, does where it pays. */
+  retiling?: 'auto' | 'never' | 'always';
+}
+
+function findExternal(model: FileBytes, path: string, options: SourceOptions): Source {
   const given = new Map(Object.entries(options.externalData ?? {}));
   const source = given.get(path) ?? given.get(path.replace(/^\.\//, ''));
   if (source !== undefined) return source;
@@ -28,8 +31,8 @@ function findExternal(model: FileBytes, path: string, options: LoadOptions): Sou
   refuse(`${model.name} keeps its weights in '${path}'. Give that file in the option externalData.`);
 }
 
-/** Gives the session the model's files, and returns them. */
-async function openFiles(session: Session, model: FileBytes, options: LoadOptions): Promise<FileBytes[]> {
+/** @internal Gives the session the model's files and the fixed dims, and returns the files. */
+export async function openFiles(session: Session, model: FileBytes, options: SourceOptions): Promise<FileBytes[]> {
   const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): Promise<unknown> =>
     session.whenArrived(command, session.files.push(bytes) - 1, name, bytes.length);
   session.download = model.download;
@@ -41,11 +44,15 @@ async function openFiles(session: Session, model: FileBytes, options: LoadOption
     await file.download?.finished;
     await add('attach_file', file);
   }
+  for (const [name, size] of Object.entries(options.dims ?? {})) {
+    if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
+    session.json('fix_dim', name, size);
+  }
   return [model, ...external];
 }
 
-/** Has the core check the file as it comes, so that little is left to do at its end. */
-async function checkBytes(session: Session, { bytes, download }: FileBytes): Promise<void> {
+/** @internal Has the core check the file as it comes, so that little is left to do at its end. */
+export async function checkBytes(session: Session, { bytes, download }: FileBytes): Promise<void> {
   const step = 1 << 22;
   for (let end = step; end < bytes.length && download; end += step) {
     await download.reach(end);
@@ -56,7 +63,9 @@ async function checkBytes(session: Session, { bytes, download }: FileBytes): Pro
 }
 
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
-  const { device = 'auto', signal } = options;
+  const { device = 'auto', retiling = 'auto', signal } = options;
+  if (!RETILINGS.includes(retiling))
+    refuse(`The option retiling must be 'auto', 'never' or 'always', not ${JSON.stringify(retiling)}.`);
   signal?.throwIfAborted();
   const opening = Session.create();
   const reading = readSource(source, 'The model', options);
@@ -64,15 +73,11 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
   try {
     const [file, session, gpu] = await Promise.all([reading, opening, chooseGpu(device)]);
     const files = await openFiles(session, file, options);
-    for (const [name, size] of Object.entries(options.dims ?? {})) {
-      if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
-      session.json('fix_dim', name, size);
-    }
     signal?.throwIfAborted();
     const checked = checkBytes(session, file);
     checked.catch(() => undefined);
     const functions = (await session.whenArrived('import_program')) as Signature[];
-    const queue = RunQueue.of(session, functions, gpu, Math.max(RETILINGS.indexOf(options.retiling), 0));
+    const queue = RunQueue.of(session, functions, gpu, RETILINGS.indexOf(retiling));
     model = new Model(functions, queue, gpu);
 
     // Of several functions, only those that are called are compiled.

@@ -4,8 +4,9 @@ import type { DType } from './dtype.js';
 import { present, refuse, type WeftError } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { isCanvas, paint, type Canvas } from './images.js';
+import { Inspection, type Plan } from './plan.js';
 import type { RunQueue } from './queue.js';
-import type { Destination, Request } from './runner.js';
+import type { Destination } from './runner.js';
 import type { Tensor } from './tensor.js';
 import { WebGpu } from './webgpu/gpu.js';
 
@@ -39,8 +40,12 @@ export interface RunOptions {
   signal?: AbortSignal;
   /** Makes the run wait for the device and read its results back, and then says how long that took. */
   onTiming?: (timing: Timing) => void;
-  /** @internal For the benchmark. */
-  onSteps?: Request['onSteps'];
+}
+
+/** `into` only says where the outputs would go, which the plan depends on. Nothing is written there. */
+export interface InspectOptions extends Pick<RunOptions, 'function' | 'into' | 'signal'> {
+  /** For how many milliseconds each dispatch is repeated to time it. The default is 10. */
+  budget?: number;
 }
 
 /** Disposing of it disposes of each tensor, apart from those that the caller gave in `into`. */
@@ -96,7 +101,7 @@ export class Model implements Disposable {
 
   /** Captures the inputs now. Results stay on the device until `data()` reads them. Overlapping runs queue. */
   async run(inputs: Inputs, options: RunOptions = {}): Promise<Results> {
-    const { signal, onTiming, onSteps } = options;
+    const { signal, onTiming } = options;
     const started = onTiming ? performance.now() : 0;
     const queue = this.#queue;
     queue.checkWanted(signal);
@@ -105,7 +110,7 @@ export class Model implements Disposable {
     const { outputs } = signature;
     const wanted = (options.outputs ?? outputs.map(({ name }) => name)).map((name) => positionOf(name, outputs));
     const { into, canvases } = destinationsOf(options.into, outputs);
-    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, onSteps }, position);
+    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into }, position);
     const dispose = (kept: number[] = []): void => {
       tensors.forEach((tensor, i) => {
         if (!into[i] && !kept.includes(i)) tensor.dispose();
@@ -128,6 +133,24 @@ export class Model implements Disposable {
     }
     const results = Object.fromEntries(wanted.sort((a, b) => a - b).map((i) => [present(outputs[i]).name, tensors[i]]));
     return Object.defineProperty(results, Symbol.dispose, { value: dispose }) as Results;
+  }
+
+  /** Gives the plan for this call, with each step timed. It takes its turn among the runs. */
+  async inspect(inputs: Inputs, options: InspectOptions = {}): Promise<Plan> {
+    const { signal, budget = 10 } = options;
+    const queue = this.#queue;
+    const checkWanted = (): void => {
+      queue.checkWanted(signal);
+    };
+    checkWanted();
+    if (!Number.isFinite(budget) || budget < 0) refuse(`The budget cannot be ${String(budget)} milliseconds.`);
+    const position = this.#positionOf(options.function);
+    const signature = present(this.functions[position]);
+    const { into } = destinationsOf(options.into, signature.outputs);
+    const inspection = new Inspection(budget, queue.shader, checkWanted);
+    await queue.run(inOrder('model', inputs, signature.inputs), { signal, into, inspection }, position);
+    checkWanted();
+    return inspection.plan;
   }
 
   /** Frees the model, and the results that it left on a GPU. Runs that have not finished reject. */

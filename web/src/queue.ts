@@ -14,6 +14,8 @@ const forgotten = new FinalizationRegistry<() => void>((free) => {
 });
 
 export class RunQueue {
+  /** A model's shaders, by the numbers in its command lists. */
+  readonly shader: (id: number) => string;
   readonly #runners: readonly Runner[];
   readonly #noun: string;
   readonly #free: () => void;
@@ -44,6 +46,7 @@ export class RunQueue {
   constructor(noun: string, runners: readonly Runner[], session?: Session) {
     this.#runners = runners;
     this.#noun = noun;
+    this.shader = (id) => resourcesOf(present(session)).shader(id);
     this.#free = freeing(runners, session);
     forgotten.register(this, this.#free, this);
   }

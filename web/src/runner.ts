@@ -1,6 +1,7 @@
 // What a model needs of the device that runs it.
 import { sameType, typeName, type TensorType } from './dtype.js';
 import { refuse } from './errors.js';
+import type { Inspection } from './plan.js';
 import type { Tensor } from './tensor.js';
 
 /** The caller's tensor for one output. */
@@ -9,19 +10,12 @@ export interface Destination {
   tensor: Tensor;
 }
 
-/** One dispatch of a run. */
-export interface Step {
-  description: string;
-  /** Settles when the device has run it this many times. */
-  repeat(count: number): Promise<unknown>;
-}
-
 export interface Request {
   signal?: AbortSignal | undefined;
   /** By the outputs' positions. A runner gives back each tensor that it wrote, and a new one for any other. */
   into?: readonly (Destination | undefined)[] | undefined;
-  /** Runs before the run itself. */
-  onSteps?: ((steps: Step[]) => Promise<void>) | undefined;
+  /** Asks for the call's plan in place of its results. */
+  inspection?: Inspection | undefined;
 }
 
 /** A call whose inputs have been captured. Exactly one of its methods is called. */

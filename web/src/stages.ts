@@ -5,6 +5,7 @@ import { byteLength, type TensorType } from './dtype.js';
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { inTurn, type Lease } from './pool.js';
+import type { Request } from './runner.js';
 import type { Texels } from './texels.js';
 
 export interface ReadyStage extends Stage {
@@ -24,7 +25,7 @@ export async function runStages(
   stages: readonly ReadyStage[],
   results: readonly number[],
   inputs: readonly Held[],
-  signal: AbortSignal | undefined,
+  { signal, inspection }: Request,
 ): Promise<Lease[]> {
   const values = inputs.map((input): Held => ({ ...input, lease: input.lease?.retain() }));
   const onGpu = (value: Held, texels: Texels | undefined): Lease =>
@@ -32,12 +33,14 @@ export async function runStages(
   const onHost = async (value: Held): Promise<Uint8Array> =>
     (value.bytes ??= await gpu.read(present(value.lease), byteLength(value.type)));
   try {
-    for (const { inputs: numbers, outputs, list, call, evaluate } of stages) {
+    for (const { inputs: numbers, outputs, list, call, evaluate, steps = [] } of stages) {
       const given = numbers.map((number) => present(values[number]));
       if (evaluate) {
         const args = await Promise.all(given.map(async (value) => ({ ...value.type, bytes: await onHost(value) })));
         signal?.throwIfAborted();
+        const started = performance.now();
         values.push(...evaluate(args).map((bytes, i) => ({ type: present(outputs[i]), bytes })));
+        inspection?.addCpuStep(present(steps[0]), performance.now() - started);
         continue;
       }
       const { inputs: reads, outputs: writes } = present(list);
@@ -45,14 +48,21 @@ export async function runStages(
       const made = outputs.map((type): Held => ({ type }));
       values.push(...made);
       const targets = made.map((value, i) => onGpu(value, writes[i]?.texels));
-      const submitted = gpu.guard(() => {
-        present(call).submit(
-          sources.map(({ memory }) => memory),
-          targets.map(({ memory }) => memory),
-        );
-      });
-      const valid = inTurn([...[...sources, ...targets].map((lease) => lease.valid), submitted]);
+      const submit = (chosen?: number[]): Promise<void> =>
+        gpu.guard(() => {
+          present(call).submit(
+            sources.map(({ memory }) => memory),
+            targets.map(({ memory }) => memory),
+            chosen,
+          );
+        });
+      const valid = inTurn([...[...sources, ...targets].map((lease) => lease.valid), submit()]);
       for (const lease of targets) lease.valid = valid;
+      if (!inspection) continue;
+      await valid;
+      await inspection.addDispatches(gpu, present(list), steps, submit);
+      // Dispatches out of their order have overwritten one another's operands.
+      await submit();
     }
     const wanted = results.map((number) => present(values[number]));
     return wanted.map((value) => onGpu(value, gpu.usualTexels(value.type, false))).map((lease) => lease.retain());

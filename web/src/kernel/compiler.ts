@@ -58,7 +58,7 @@ export class KernelCompiler implements Compiler, Resources {
         add(packingWgsl(packed.format), [Math.ceil(packed.width / PACKING_THREADS), packed.height], [target, result]);
       }
     }
-    const stage = { inputs: [...tensors.keys()], outputs: [output], list, descriptions: [] };
+    const stage = { inputs: [...tensors.keys()], outputs: [output], list };
     return { outputs: [output], stages: [stage], results: [tensors.length] };
   }
 
