@@ -73,12 +73,6 @@ Value comes_before(const Values& a, const Values& b, const Less& less) {
   return select(map(Fn::less, a.back(), b.back()), negated(less(right, left)), less(left, right));
 }
 
-Value take_along(Value x, Value indexes, std::int64_t axis) {
-  Ints axes = range(0, x.rank());
-  axes[axis] = kIndexed;
-  return gather(x, {indexes}, axes, x.shape());
-}
-
 // Each element counts those that come before it. That is quadratic, but takes only three steps.
 Values sort_by_counting(const Values& xs, std::int64_t axis, const Less& less) {
   Shape pairs = xs[0].shape();
@@ -95,7 +89,7 @@ Values sort_by_counting(const Values& xs, std::int64_t axis, const Less& less) {
   const Value positions = xs.back();
   const Value order =
       total(other(positions) * cast(map(Fn::equal, other(ranks), own(positions)), DType::i32));
-  return each(xs, [&](Value x) { return take_along(x, order, axis); });
+  return each(xs, [&](Value x) { return take_along(x, order, axis, x.shape()); });
 }
 
 // A bitonic network whose exchanges all point one way, so that any length is as if padded with the largest.
@@ -114,6 +108,30 @@ Values sort_by_network(Values xs, std::int64_t axis, std::int64_t length, const 
     for (std::int64_t distance = run / 4; distance > 0; distance /= 2) exchange(distance);
   }
   return xs;
+}
+
+// Each round finds the best of those that are left along the last axis, which may be open.
+Value best_by_rounds(Value x, std::int64_t rounds, bool largest) {
+  const Ints axes{x.rank() - 1};
+  const Fn fn = largest ? Fn::max : Fn::min;
+  const Value at = positions_along(x, axes[0]);
+  const Value worst = literal(*x.graph, identity_of(fn, x.dtype()));
+  const Value is_nan = is_float(x.dtype()) ? map(Fn::is_nan, x) : scalar(*x.graph, DType::boolean, 0);
+  // Where the smallest are wanted, a NaN competes as infinity, and loses the tie by the top bit of its place.
+  const Value key = largest ? x : select(is_nan, worst, x);
+  const Value places = cast(at, DType::u32);
+  const Value order = largest ? places : select(is_nan, places + 0x1p31, places);
+  Value left = scalar(*x.graph, DType::boolean, 1);
+  Values found;
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    Value hit = map(Fn::equal, key, reduce(fn, select(left, key, worst), axes));
+    if (largest) hit = map(Fn::bit_or, hit, is_nan);
+    const Value first =
+        reduce(Fn::min, select(map(Fn::bit_and, hit, left), order, scalar_like(order, 0xffffffff)), axes);
+    found.push_back(cast(map(Fn::bit_and, first, 0x7fffffff), DType::i32));
+    left = map(Fn::bit_and, left, negated(map(Fn::equal, at, found.back())));
+  }
+  return concat(found, axes[0]);
 }
 
 // In [0, limit], as an i32.
@@ -175,15 +193,25 @@ Values reduce_window_with(Values xs, const Values& initial, const std::vector<Wi
   return combined(combine, stretched(initial, xs[0].shape()), xs);
 }
 
+// Each step joins four runs of the last, which is one kernel.
 Value scan(Fn fn, Value x, std::int64_t axis) {
-  const std::int64_t length = known_length(x.dim(axis));
-  const Value nothing = literal(*x.graph, identity_of(fn, x.dtype()));
-  for (std::int64_t distance = 1; distance < length; distance *= 2) {
-    Shape before(x.rank());
-    before[axis] = distance;
-    x = map(fn, pad(slice_axis(x, axis, 0, length - distance), before, Shape(x.rank()), nothing), x);
+  constexpr std::int64_t kLongestOpen = 1 << 16;
+  const Dim length = x.dim(axis);
+  const std::int64_t most = length.is_constant() ? length.constant() : kLongestOpen;
+  x.graph->assume({Condition::Kind::nonnegative, most - length});
+  for (std::int64_t run = 1; run < most; run = checked_mul(run, 4)) {
+    const Value runs = x;
+    for (std::int64_t i = 1; i < 4 && i * run < most; ++i) x = map(fn, delayed(fn, runs, axis, i * run), x);
   }
   return x;
+}
+
+Value delayed(Fn fn, Value x, std::int64_t axis, std::int64_t distance) {
+  const Dim kept = max(x.dim(axis) - distance, 0);
+  Shape before(x.rank());
+  before[axis] = x.dim(axis) - kept;
+  return pad(slice_axis(x, axis, 0, kept), before, Shape(x.rank()),
+             literal(*x.graph, identity_of(fn, x.dtype())));
 }
 
 Values sort_with(Values xs, std::int64_t axis, const Less& less) {
@@ -198,14 +226,23 @@ Values sort_with(Values xs, std::int64_t axis, const Less& less) {
   return xs;
 }
 
-std::pair<Value, Value> top_k(Value x, const Dim& k) {
+std::pair<Value, Value> top_k(Value x, const Dim& k, bool largest) {
+  constexpr std::int64_t kFewRounds = 8;
   const int axis = x.rank() - 1;
-  if (axis < 0 || (k - x.dim(axis) - 1).is_nonnegative()) invalid("{} has no {} largest", x.shape(), k);
+  if (axis < 0 || (k - x.dim(axis) - 1).is_nonnegative() || (-k - 1).is_nonnegative()) {
+    invalid("cannot take {} of {}", k, x.shape());
+  }
   x.graph->assume({Condition::Kind::nonnegative, x.dim(axis) - k});
-  const Values sorted = sort_with({x, positions_along(x, axis)}, axis, [](const Values& a, const Values& b) {
-    const Value larger = map(Fn::less, b[0], a[0]);
-    if (!is_float(a[0].dtype())) return larger;
-    return select(map(Fn::is_nan, a[0]), negated(map(Fn::is_nan, b[0])), larger);
+  if (k.is_constant() && k != 0 && k.constant() <= kFewRounds) {
+    const Value order = best_by_rounds(x, k.constant(), largest);
+    return {take_along(x, order, axis, order.shape()), order};
+  }
+  const Values sorted = sort_with({x, positions_along(x, axis)}, axis, [&](const Values& a, const Values& b) {
+    const Value high = largest ? a[0] : b[0];
+    const Value low = largest ? b[0] : a[0];
+    const Value ordered = map(Fn::less, low, high);
+    if (!is_float(x.dtype())) return ordered;
+    return select(map(Fn::is_nan, high), negated(map(Fn::is_nan, low)), ordered);
   });
   return {slice_axis(sorted[0], axis, 0, k), slice_axis(sorted[1], axis, 0, k)};
 }
@@ -236,6 +273,12 @@ Value pad_with_gaps(Value x, const Shape& before, const Shape& after, const Ints
     shape.push_back(x.dim(d) + before[d] + after.at(d));
   }
   return slice(pad(x, front, added(after), fill), offsets, shape, Ints(shape.size(), 1));
+}
+
+Value take_along(Value x, Value indexes, std::int64_t axis, const Shape& shape) {
+  Ints axes = range(0, x.rank());
+  axes[axis] = kIndexed;
+  return gather(x, {indexes}, axes, shape);
 }
 
 Value dynamic_slice(Value x, const Values& starts, const Shape& sizes) {

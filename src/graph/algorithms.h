@@ -1,5 +1,6 @@
 // Reductions by any function, scans and sorts, as a logarithmic number of whole-tensor steps. They need no
-// kernel of their own, so every device has them. Each throws NeedsFacts if an axis that it walks is open.
+// kernel of their own, so every device has them. All but scans and a small top_k throw NeedsFacts if an axis
+// that they walk is open.
 #pragma once
 
 #include <functional>
@@ -20,11 +21,15 @@ Values reduce_window_with(Values xs, const Values& initial, const std::vector<Wi
                           const Combine& combine);
 // Inclusive. fn is add, mul, min or max.
 Value scan(Fn fn, Value x, std::int64_t axis);
+// x moved `distance` places up an axis, behind what a reduction with `fn` starts from.
+Value delayed(Fn fn, Value x, std::int64_t axis, std::int64_t distance);
 
 // Stable.
 Values sort_with(Values xs, std::int64_t axis, const Less& less);
-// Along the last axis: the values, largest first with NaN above all, and their i32 positions.
-std::pair<Value, Value> top_k(Value x, const Dim& k);
+// Along the last axis: the values in order, with NaN above all, and their i32 positions.
+std::pair<Value, Value> top_k(Value x, const Dim& k, bool largest = true);
+// The indexes address `axis`, and broadcast to `shape`.
+Value take_along(Value x, Value indexes, std::int64_t axis, const Shape& shape);
 
 // `gaps[d]` fills lie between neighbours. Negative edges crop.
 Value pad_with_gaps(Value x, const Shape& before, const Shape& after, const Ints& gaps, Value fill);

@@ -28,4 +28,14 @@ Value floor_mod(Value a, Value b) {
   return select(crossed, rest + b, rest);
 }
 
+Value widened(Value x) {
+  if (!is_float(x.dtype())) invalid("expected floats, not {}", x.dtype());
+  return is_half(x.dtype()) ? cast(x, DType::f32) : x;
+}
+
+Value softplus(Value x) { return map(Fn::max, x, 0) + map(Fn::log1p, map(Fn::exp, -map(Fn::abs, x))); }
+Value softsign(Value x) { return x / (map(Fn::abs, x) + 1); }
+Value above(Value x, double threshold) { return select(is_positive(x - threshold), x, scalar_like(x, 0)); }
+Value both(Value a, Value b) { return map(Fn::bit_and, a, b); }
+
 }  // namespace weft::common

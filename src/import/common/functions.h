@@ -5,6 +5,9 @@
 
 namespace weft::common {
 
+// Half floats as f32, since a formula's constants would not survive in them.
+Value widened(Value x);
+Value both(Value a, Value b);
 Value is_negative(Value x);
 Value is_positive(Value x);
 Value clamp(Value x, double low, double high);
@@ -12,6 +15,10 @@ Value elu(Value x, double alpha);
 Value leaky_relu(Value x, Value slope);
 Value hard_swish(Value x);
 Value gelu(Value x, bool by_tanh);
+Value softplus(Value x);
+Value softsign(Value x);
+// x where it is above the threshold, and else zero.
+Value above(Value x, double threshold);
 Value sign(Value x);
 // The remainder with the divisor's sign.
 Value floor_mod(Value a, Value b);

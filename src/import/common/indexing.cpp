@@ -3,6 +3,9 @@
 #include <limits>
 
 #include "base/math.h"
+#include "graph/algorithms.h"
+#include "graph/composites.h"
+#include "import/common/functions.h"
 #include "import/common/shapes.h"
 #include "import/host_values.h"
 
@@ -86,30 +89,88 @@ Value gather_nd(Value x, Value tuples, std::int64_t batch) {
   return gather(x, indexes, axes, shape);
 }
 
-Value pad_from_inside(Value x, std::int64_t axis, const Dim& before, const Dim& after,
-                      std::string_view mode) {
-  for (const Dim& amount : {before, after}) x.graph->assume({Condition::Kind::nonnegative, amount});
-  const auto number = [&](const Dim& dim) { return dim_value(*x.graph, DType::i32, dim); };
-  const Dim size = x.dim(axis);
-  const Value at = iota(*x.graph, DType::i32, before + size + after) - number(before);
-  if (mode == "edge") return take(x, map(Fn::max, map(Fn::min, at, number(size - 1)), 0), axis);
+Value is_within(Value at, const Dim& size) {
+  return both(map(Fn::at_most, scalar_like(at, 0), at),
+              map(Fn::less, at, dim_value(*at.graph, at.dtype(), size)));
+}
+
+Value from_front(Value at, const Dim& size) {
+  return select(is_negative(at), at + dim_value(*at.graph, at.dtype(), size), at);
+}
+
+Value fold_inside(Value at, const Dim& size, std::string_view mode) {
+  const auto number = [&](const Dim& dim) { return dim_value(*at.graph, DType::i32, dim); };
+  if (mode == "edge") return map(Fn::max, map(Fn::min, at, number(size - 1)), 0);
   // A negative remainder counts from the end, which is what wrapping needs.
-  if (mode == "wrap") return take(x, map(Fn::rem, at, number(size)), axis);
+  if (mode == "wrap") return map(Fn::rem, at, number(size));
   if (mode == "symmetric") {
     const Value phase = map(Fn::rem, map(Fn::max, at, -at - 1), number(max(size * 2, 1)));
-    return take(x, map(Fn::min, phase, number(size * 2 - 1) - phase), axis);
+    return map(Fn::min, phase, number(size * 2 - 1) - phase);
   }
   const Value period = number(max(size * 2 - 2, 1));
   const Value phase = map(Fn::rem, map(Fn::abs, at), period);
-  return take(x, map(Fn::min, phase, period - phase), axis);
+  return map(Fn::min, phase, period - phase);
+}
+
+Value pad_from_inside(Value x, std::int64_t axis, const Dim& before, const Dim& after,
+                      std::string_view mode) {
+  Graph& graph = *x.graph;
+  for (const Dim& amount : {before, after}) graph.assume({Condition::Kind::nonnegative, amount});
+  const Value at =
+      iota(graph, DType::i32, before + x.dim(axis) + after) - dim_value(graph, DType::i32, before);
+  return take(x, fold_inside(at, x.dim(axis), mode), axis);
+}
+
+Value reversed(Value x, std::int64_t axis) { return slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+
+Value reverse_prefixes(Value x, Value lengths, std::int64_t axis, std::int64_t batch_axis) {
+  const Ints chosen = resolve_axes({axis, batch_axis}, x.rank());
+  const Value at = positions(*x.graph, x.shape(), chosen[0]);
+  const Value ends = along_axis(cast(lengths, DType::i32), chosen[1], x.rank());
+  return take_along(x, select(map(Fn::less, at, ends), ends - at - 1, at), chosen[0], x.shape());
+}
+
+Value one_hot_mask(Value classes, const Dim& count, std::int64_t axis) {
+  axis = resolve_axis(axis, classes.rank() + 1);
+  const Value all = along_axis(iota(*classes.graph, classes.dtype(), count), axis, classes.rank() + 1);
+  return map(Fn::equal, unsqueeze(classes, {axis}), all);
+}
+
+Value on_diagonal(Graph& graph, const Dim& rows, const Dim& columns, std::int64_t offset) {
+  const Value row = along_axis(iota(graph, DType::i32, rows), 0, 2);
+  return map(Fn::equal, row + std::clamp(static_cast<double>(offset), -0x1p30, 0x1p30),
+             iota(graph, DType::i32, columns));
+}
+
+Value scatter_tuples(Fn fn, Value x, Value tuples, Value updates, bool wraps) {
+  constexpr std::int64_t kFewUpdates = 64;
+  const std::int64_t depth = fixed({tuples.dim(1)})[0];
+  if (!is_signed_int(tuples.dtype()) || depth > x.rank()) invalid("the indexes do not fit {}", x.shape());
+  const Dim& count = tuples.dim(0);
+  Value rows = broadcast(scalar_like(tuples, 0), {count});
+  Value inside = scalar(*x.graph, DType::boolean, 1);
+  for (std::int64_t d = 0; d < depth; ++d) {
+    Value at = reshape(slice_axis(tuples, 1, d, 1), {count});
+    if (wraps) at = from_front(checked_indexes(at, x.dim(d)), x.dim(d));
+    inside = both(inside, is_within(at, x.dim(d)));
+    rows = rows * dim_value(*x.graph, at.dtype(), x.dim(d)) + at;
+  }
+  const std::span<const Dim> shape = x.shape();
+  const Dim width = product(shape.subspan(depth));
+  const Value matrix = reshape(x, {product(shape.first(depth)), width});
+  const Value result =
+      scatter(fn, matrix, select(inside, rows, scalar_like(rows, -1)), reshape(updates, {count, width}));
+  // Lowering takes a scatter of an open size for a large one, which few updates never make.
+  const bool searches = result != matrix && !is_static(x.shape()) && (kFewUpdates - count).is_nonnegative();
+  return reshape(searches ? scatter_by_search(result) : result, x.shape());
 }
 
 Value position_of(Fn extreme, Value x, std::int64_t axis, bool last) {
   Value hit = map(Fn::equal, x, reduce(extreme, x, {axis}));
   if (is_float(x.dtype())) hit = map(Fn::bit_or, hit, map(Fn::is_nan, x));
   const Fn pick = last ? Fn::max : Fn::min;
-  const Value positions = along_axis(iota(*x.graph, DType::i32, x.dim(axis)), axis, x.rank());
-  return reduce(pick, select(hit, positions, literal(*x.graph, identity_of(pick, DType::i32))), {axis});
+  const Value at = positions(*x.graph, x.shape(), axis);
+  return reduce(pick, select(hit, at, literal(*x.graph, identity_of(pick, DType::i32))), {axis});
 }
 
 }  // namespace weft::common

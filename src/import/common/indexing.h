@@ -12,8 +12,25 @@ Value checked_indexes(Value indexes, const Dim& size);
 Value take_checked(Value x, Value indexes, std::int64_t axis);
 // The last axis of `tuples` holds coordinates in x, after `batch` axes that the two share.
 Value gather_nd(Value x, Value tuples, std::int64_t batch);
-// Pads one axis with its own elements. The modes are NumPy's: edge, wrap, symmetric and reflect.
+// Writes where gather_nd reads, with `tuples` as [count, leading axes of x]. One that is outside x is
+// skipped.
+Value scatter_tuples(Fn fn, Value x, Value tuples, Value updates, bool wraps);
+
+// Whether the positions are in [0, size).
+Value is_within(Value at, const Dim& size);
+// A negative position counts from the end.
+Value from_front(Value at, const Dim& size);
+// Brings i32 positions into an axis. The modes are NumPy's for padding: edge, wrap, symmetric and reflect.
+Value fold_inside(Value at, const Dim& size, std::string_view mode);
+// Pads one axis with its own elements.
 Value pad_from_inside(Value x, std::int64_t axis, const Dim& before, const Dim& after, std::string_view mode);
+
+Value reversed(Value x, std::int64_t axis);
+// Reverses the first lengths[b] elements of each batch b.
+Value reverse_prefixes(Value x, Value lengths, std::int64_t axis, std::int64_t batch_axis);
+// Bools with a new axis of `count` classes.
+Value one_hot_mask(Value classes, const Dim& count, std::int64_t axis);
+Value on_diagonal(Graph& graph, const Dim& rows, const Dim& columns, std::int64_t offset = 0);
 // The first or last position at which x has its extreme value, as i32. NaN counts as the extreme.
 Value position_of(Fn extreme, Value x, std::int64_t axis, bool last);
 

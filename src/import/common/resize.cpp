@@ -3,6 +3,9 @@
 #include <cmath>
 
 #include "base/math.h"
+#include "import/common/functions.h"
+#include "import/common/indexing.h"
+#include "import/common/shapes.h"
 
 namespace weft::common {
 namespace {
@@ -75,6 +78,20 @@ Places open_places(Graph& graph, const Resampling& options, const Dim& input, co
   return {numerator / unit - 1, cast(map(Fn::rem, numerator, unit), DType::f32), cast(unit, DType::f32)};
 }
 
+Value crop_places(const Dim& input, const Dim& output, Value ends) {
+  Graph& graph = *ends.graph;
+  const Value first = slice_axis(ends, 0, 0, 1);
+  const Value second = slice_axis(ends, 0, 1, 1);
+  const Value last = dim_value(graph, DType::f32, input - 1);
+  if (output == 1) return (first + second) * 0.5 * last;
+  graph.assume({Condition::Kind::nonnegative, max(output - 2, -output)});
+  const Value distance = iota(graph, DType::f32, output) * (second - first) * last;
+  const Value gaps = dim_value(graph, DType::f32, output - 1);
+  // A GPU's division may miss an exact result, which would put the last pixel outside or move a tie.
+  const Value halves = map(Fn::round, distance / gaps * 2) * 0.5;
+  return first * last + select(map(Fn::equal, halves * gaps, distance), halves, distance / gaps);
+}
+
 Value rounds_up(const Resampling& options, const Places& places) {
   if (options.rounding == "floor") return scalar(*places.part.graph, DType::boolean, 0);
   if (options.rounding == "ceil") return map(Fn::less, scalar_like(places.part, 0), places.part);
@@ -83,28 +100,31 @@ Value rounds_up(const Resampling& options, const Places& places) {
   return map(Fn::at_most, places.unit, places.part * 2);
 }
 
-// The weight of the element `tap` places after the whole part.
-Value tap_weight(const Resampling& options, Value fraction, int tap) {
-  const Value distance = map(Fn::abs, fraction - tap);
-  if (options.mode == "linear") return -distance + 1;
-  const double a = options.cubic_a;
-  if (tap == 0 || tap == 1) return (distance * (a + 2) - (a + 3)) * distance * distance + 1;
-  return ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a;
+// The filter is stretched over 1 / scale times as many elements, which lie along an axis of their own.
+Value smooth_axis(Value x, const Resampling& options, std::int64_t axis, const Places& places, float scale) {
+  const auto reach = static_cast<std::int64_t>(std::ceil((options.mode == "linear" ? 1 : 2) / scale));
+  const Value taps = iota(*x.graph, DType::i32, 2 * reach) - static_cast<double>(reach - 1);
+  const Value index = along_axis(places.whole, 0, 2) + taps;
+  Value weights =
+      filter_weight(options, (along_axis(places.part / places.unit, 0, 2) - cast(taps, DType::f32)) * scale);
+  if (options.exclude_outside) weights = weights * cast(is_within(index, x.dim(axis)), DType::f32);
+  weights = placed(cast(weights / reduce(Fn::add, weights, {1}), x.dtype()), {axis, axis + 1}, x.rank() + 1);
+  const Value terms = take(x, fold_inside(index, x.dim(axis), "edge"), axis) * weights;
+  return drop_axes(reduce(Fn::add, terms, {axis + 1}), {axis + 1});
 }
 
-Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis) {
-  Graph& graph = *x.graph;
+Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis, const Places& places) {
   const Dim input = x.dim(axis.axis);
-  if (input == axis.output && axis.scale.value_or(1) == 1) return x;
-  const Places places = is_static({input, axis.output}) ? fixed_places(graph, options, input.constant(),
-                                                                       axis.output.constant(), axis.scale)
-                                                        : open_places(graph, options, input, axis);
-  const Value last = dim_value(graph, DType::i32, input - 1);
-  const auto inside = [&](Value index) { return map(Fn::max, map(Fn::min, index, last), 0); };
+  const auto inside = [&](Value index) { return fold_inside(index, input, "edge"); };
   if (options.mode == "nearest") {
     return take(x, inside(places.whole + cast(rounds_up(options, places), DType::i32)), axis.axis);
   }
   if (!is_float(x.dtype())) unsupported("interpolating {} is not supported", x.dtype());
+  if (options.antialias && axis.output != 0) {
+    const auto length = [](const Dim& dim) { return static_cast<float>(fixed({dim})[0]); };
+    const float scale = axis.scale ? *axis.scale : length(axis.output) / length(input);
+    if (scale < 1 && scale > 0) return smooth_axis(x, options, axis.axis, places, scale);
+  }
   const int reach = options.mode == "linear" ? 1 : 2;
   Value fraction = places.part / places.unit;
   if (options.weight_steps > 0) {
@@ -112,10 +132,9 @@ Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis) {
   }
   std::vector<Value> weights;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
-    const Value factor = tap_weight(options, fraction, tap);
-    const Value index = places.whole + tap;
+    const Value factor = filter_weight(options, fraction - tap);
     weights.push_back(
-        options.exclude_outside ? factor * cast(map(Fn::equal, index, inside(index)), DType::f32) : factor);
+        options.exclude_outside ? factor * cast(is_within(places.whole + tap, input), DType::f32) : factor);
   }
   const auto sum = [](const std::vector<Value>& items) {
     return std::accumulate(items.begin() + 1, items.end(), items[0]);
@@ -132,6 +151,14 @@ Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis) {
 
 }  // namespace
 
+Value filter_weight(const Resampling& options, Value distance) {
+  const Value d = map(Fn::abs, distance);
+  if (options.mode == "linear") return options.antialias ? map(Fn::max, -d + 1, 0) : -d + 1;
+  const double a = options.cubic_a;
+  const Value far = map(Fn::min, d, 2) - 2;
+  return select(map(Fn::less, d, 1), (d * (a + 2) - (a + 3)) * d * d + 1, (d - 1) * far * far * a);
+}
+
 Dim scaled_size(const Dim& size, float scale) {
   if (std::isnan(scale) || scale <= 0 || scale > 1e6F) invalid("a scale is {}", scale);
   if (size.is_constant()) return static_cast<std::int64_t>(scale * static_cast<float>(size.constant()));
@@ -143,13 +170,28 @@ Value resize_all(Value x, const Resampling& options, const std::vector<ResizedAx
   if (options.mode != "nearest" && options.mode != "linear" && options.mode != "cubic") {
     invalid("mode is '{}'", options.mode);
   }
+  Graph& graph = *x.graph;
+  std::optional<Value> within;
   for (const ResizedAxis& axis : plan) {
     if (axis.output.is_constant() && axis.output.constant() > 1 << 24) {
       invalid("an output size is {}", axis.output);
     }
-    x = resize_axis(x, options, axis);
+    const Dim input = x.dim(axis.axis);
+    if (axis.crop) {
+      const Value at = crop_places(input, axis.output, *axis.crop);
+      const Value kept = map(Fn::min, map(Fn::max, at, 0), dim_value(graph, DType::f32, input - 1));
+      const Value is_kept = along_axis(map(Fn::equal, at, kept), axis.axis, x.rank());
+      within = within ? both(*within, is_kept) : is_kept;
+      const Value whole = map(Fn::floor, kept);
+      x = resize_axis(x, options, axis, {cast(whole, DType::i32), kept - whole, scalar_like(at, 1)});
+    } else if (input != axis.output || axis.scale.value_or(1) != 1) {
+      x = resize_axis(x, options, axis,
+                      is_static({input, axis.output})
+                          ? fixed_places(graph, options, input.constant(), axis.output.constant(), axis.scale)
+                          : open_places(graph, options, input, axis));
+    }
   }
-  return x;
+  return within ? select(*within, x, scalar_like(x, options.extrapolation)) : x;
 }
 
 }  // namespace weft::common

@@ -15,16 +15,21 @@ struct Resampling {
   std::string rounding = "floor";
   double cubic_a = -0.75;
   bool exclude_outside = false;
-  int weight_steps = 0;     // if positive, a place is rounded to so many parts of a pixel
-  bool multiplies = false;  // by input / output, which rounds otherwise than dividing by output / input
+  bool antialias = false;
+  double extrapolation = 0;  // what a crop finds outside the input
+  int weight_steps = 0;      // if positive, a place is rounded to so many parts of a pixel
+  bool multiplies = false;   // by input / output, which rounds otherwise than dividing by output / input
 };
 
 struct ResizedAxis {
   std::int64_t axis;
   Dim output;
   std::optional<float> scale;  // none where it is just output / input
+  std::optional<Value> crop;   // its two ends, as f32 fractions of the axis
 };
 
+// The weight of an element at `distance` from the place that is sampled, in linear or cubic mode.
+Value filter_weight(const Resampling& options, Value distance);
 Dim scaled_size(const Dim& size, float scale);
 Value resize_all(Value x, const Resampling& options, const std::vector<ResizedAxis>& plan);
 

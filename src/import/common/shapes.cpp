@@ -26,6 +26,8 @@ Ints fixed(const Shape& dims) {
   return sizes_of(dims);
 }
 
+Dim only_dim(Value x) { return host_dims(reshape(x, {}))[0]; }
+
 Value drop_axes(Value x, const Ints& axes) {
   Shape kept;
   for (int d = 0; d < x.rank(); ++d) {
@@ -137,5 +139,26 @@ Results split_into(Value x, std::int64_t axis, const Shape& lengths) {
   }
   return parts;
 }
+
+Ints other_axes(std::int64_t rank, const Ints& axes) {
+  Ints others = range(0, rank);
+  std::erase_if(others, [&](std::int64_t axis) { return contains(axes, axis); });
+  return others;
+}
+
+Value placed(Value x, const Ints& axes, std::size_t rank) {
+  if (std::ssize(axes) != x.rank()) invalid("the axes {} do not fit {}", axes, x.shape());
+  Shape shape(rank, 1);
+  for (int d = 0; d < x.rank(); ++d) shape.at(axes[d]) = x.dim(d);
+  Ints order = range(0, x.rank());
+  std::ranges::sort(order, {}, [&](std::int64_t d) { return axes[d]; });
+  return reshape(transpose(x, order), shape);
+}
+
+Value positions(Graph& graph, const Shape& shape, std::int64_t axis) {
+  return along_axis(iota(graph, DType::i32, shape.at(axis)), axis, static_cast<int>(shape.size()));
+}
+
+Value flipped(Value x) { return transpose(x, joined(range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2})); }
 
 }  // namespace weft::common

@@ -10,8 +10,12 @@ std::int64_t resolve_axis(std::int64_t axis, int rank);
 Ints resolve_axes(const Ints& axes, int rank);
 // Asks for the call's sizes if any is open.
 Ints fixed(const Shape& dims);
+// The one integer that a tensor holds, known on the host.
+Dim only_dim(Value x);
 
 Value drop_axes(Value x, const Ints& axes);
+// Swaps the last two axes.
+Value flipped(Value x);
 // Sizes as a vector.
 Value dims_value(Graph& graph, DType dtype, const Shape& dims);
 // start, start + delta... up to but without limit.
@@ -23,5 +27,18 @@ Value squeeze(Value x, Ints axes);
 Value unsqueeze(Value x, Ints axes);
 Value tile(Value x, const Shape& repeats);
 Results split_into(Value x, std::int64_t axis, const Shape& lengths);
+
+// The axes below `rank` that are not in `axes`.
+Ints other_axes(std::int64_t rank, const Ints& axes);
+// x's axis i becomes axis axes[i] of a tensor of the given rank, whose other sizes are 1.
+Value placed(Value x, const Ints& axes, std::size_t rank);
+// Each element's i32 position along an axis, ready to broadcast.
+Value positions(Graph& graph, const Shape& shape, std::int64_t axis);
+
+template <class T>
+std::vector<T> joined(std::vector<T> a, const std::vector<T>& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
 
 }  // namespace weft::common

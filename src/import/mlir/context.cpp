@@ -169,25 +169,6 @@ Values Context::promoted(std::size_t region_index, Values values) const {
   return values;
 }
 
-Ints other_axes(std::int64_t rank, const Ints& axes) {
-  Ints others = range(0, rank);
-  std::erase_if(others, [&](std::int64_t axis) { return contains(axes, axis); });
-  return others;
-}
-
-Value placed(Value x, const Ints& axes, std::size_t rank) {
-  if (std::ssize(axes) != x.rank()) invalid("the axes {} do not fit {}", axes, x.shape());
-  Shape shape(rank, 1);
-  for (int d = 0; d < x.rank(); ++d) shape.at(axes[d]) = x.dim(d);
-  Ints order = range(0, x.rank());
-  std::ranges::sort(order, {}, [&](std::int64_t d) { return axes[d]; });
-  return reshape(transpose(x, order), shape);
-}
-
-Value positions(Graph& graph, const Shape& shape, std::int64_t axis) {
-  return along_axis(iota(graph, DType::i32, shape.at(axis)), axis, static_cast<int>(shape.size()));
-}
-
 Shape sizes_in(Value x, std::size_t count) {
   if (product(x.shape()) != static_cast<std::int64_t>(count)) {
     invalid("expected {} sizes, not {}", count, x.shape());

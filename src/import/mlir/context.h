@@ -5,9 +5,12 @@
 
 #include "base/math.h"
 #include "graph/algorithms.h"
+#include "import/common/shapes.h"
 #include "import/mlir/syntax.h"
 
 namespace weft::mlir {
+
+using namespace common;
 
 // What an op may ask of the import that it is part of.
 class Importer {
@@ -94,30 +97,16 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> window_operators();
 
-// The axes below `rank` that are not in `axes`.
-Ints other_axes(std::int64_t rank, const Ints& axes);
-// x's axis i becomes axis axes[i] of a tensor of the given rank, whose other sizes are 1.
-Value placed(Value x, const Ints& axes, std::size_t rank);
-// Each element's i32 position along an axis, ready to broadcast.
-Value positions(Graph& graph, const Shape& shape, std::int64_t axis);
 // The sizes that a tensor holds, of which there must be `count`.
 Shape sizes_in(Value x, std::size_t count);
 void require_same_shapes(const Values& values);
 
 // `count` turns of `body`, which gets the turn as an i32 scalar.
 Values repeat(const Dim& count, Values state, const std::function<Values(Value, const Values&)>& body);
-// A batched matrix product of any type.
-Value matrix_product(Value a, Value b);
 // Both operands of a contraction, in the type that it sums in.
 std::pair<Value, Value> contraction_operands(Context& c);
 // x[rows] = region(x[rows], updates), on the shapes that scatter() in ops.h takes.
 Values scatter_rows(Context& c, std::size_t region_index, const Values& xs, Value rows,
                     const Values& updates);
-
-template <class T>
-std::vector<T> joined(std::vector<T> a, const std::vector<T>& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
 
 }  // namespace weft::mlir

@@ -1,8 +1,8 @@
 // Calls, loops and branches, and the ops that only pass values on.
+#include "import/common/formulas.h"
 #include "import/control_flow.h"
 #include "import/host_values.h"
 #include "import/mlir/context.h"
-#include "import/mlir/formulas.h"
 
 namespace weft::mlir {
 namespace {

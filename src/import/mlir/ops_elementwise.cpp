@@ -2,9 +2,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "import/mlir/bits.h"
+#include "import/common/bits.h"
+#include "import/common/formulas.h"
+#include "import/common/functions.h"
 #include "import/mlir/context.h"
-#include "import/mlir/formulas.h"
 
 namespace weft::mlir {
 namespace {
@@ -15,12 +16,6 @@ const Values& exactly(Context& c, std::size_t count) {
 }
 
 Value only(Context& c) { return exactly(c, 1)[0]; }
-
-// A formula's constants would not survive in half floats.
-Value widened(Value x) {
-  if (!is_float(x.dtype())) invalid("expected floats, not {}", x.dtype());
-  return is_half(x.dtype()) ? cast(x, DType::f32) : x;
-}
 
 Value integers(Value x) {
   if (!is_int(x.dtype())) invalid("expected integers, not {}", x.dtype());

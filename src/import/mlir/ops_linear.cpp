@@ -1,31 +1,12 @@
 // Matrix products, and the solvers.
+#include "import/common/products.h"
 #include "import/mlir/context.h"
 
 namespace weft::mlir {
 namespace {
 
-struct DotSide {
-  Value x;
-  Ints batch;
-  Ints summed;
-};
-
 Value dot_product(Context& c, const DotSide& a, const DotSide& b) {
-  const Ints rows = other_axes(a.x.rank(), joined(a.batch, a.summed));
-  const Ints columns = other_axes(b.x.rank(), joined(b.batch, b.summed));
-  const auto sizes = [](const DotSide& side, const Ints& axes) { return permuted(side.x.shape(), axes); };
-  const auto agree = [&](const Dim& left, const Dim& right) { return may_equal(c.graph, left, right); };
-  if (!std::ranges::equal(sizes(a, a.batch), sizes(b, b.batch), agree) ||
-      !std::ranges::equal(sizes(a, a.summed), sizes(b, b.summed), agree)) {
-    invalid("the batched or contracted sizes differ");
-  }
-  const auto matrices = [&](const DotSide& side, const Ints& first, const Ints& second) {
-    return reshape(
-        transpose(side.x, joined(joined(side.batch, first), second)),
-        joined(sizes(side, side.batch), {product(sizes(side, first)), product(sizes(side, second))}));
-  };
-  const Value result = matrix_product(matrices(a, rows, a.summed), matrices(b, b.summed, columns));
-  return cast(reshape(result, joined(sizes(a, joined(a.batch, rows)), sizes(b, columns))), c.result_dtype());
+  return cast(contract(a, b), c.result_dtype());
 }
 
 // An algorithm of one pass in half floats rounds its operands. The others are ways to come near f32.
@@ -84,8 +65,6 @@ Results dot(Context& c) {
   if (a.rank() < 1 || b.rank() < 1 || a.rank() > 2 || b.rank() > 2) invalid("expected vectors or matrices");
   return dot_product(c, {a, {}, {a.rank() - 1}}, {b, {}, {0}});
 }
-
-Value flipped(Value x) { return transpose(x, joined(range(0, x.rank() - 2), {x.rank() - 1, x.rank() - 2})); }
 
 Value square_matrices(Value x) {
   if (!is_float(x.dtype()) || x.rank() < 2 || !may_equal(*x.graph, x.dim(-1), x.dim(-2))) {
@@ -156,17 +135,6 @@ std::pair<Value, Value> contraction_operands(Context& c) {
     dtype = operand == DType::f64 || dtype == DType::f64 ? DType::f64 : DType::f32;
   }
   return {cast(c[0], dtype), cast(c[1], dtype)};
-}
-
-Value matrix_product(Value a, Value b) {
-  if (is_float(a.dtype())) return matmul(a, b);
-  const bool truths = a.dtype() == DType::boolean;
-  const int rank = a.rank();
-  const Value products =
-      map(truths ? Fn::min : Fn::mul, placed(a, other_axes(rank + 1, {rank - 1}), rank + 1),
-          placed(flipped(b), other_axes(rank + 1, {rank - 2}), rank + 1));
-  return reshape(reduce(truths ? Fn::max : Fn::add, products, {rank}),
-                 permuted(products.shape(), range(0, rank)));
 }
 
 std::span<const Operator> linear_operators() { return kLinear; }

@@ -1,7 +1,7 @@
 // Reductions, scans, sorts and batch norms.
-#include "import/mlir/bits.h"
+#include "import/common/bits.h"
+#include "import/common/formulas.h"
 #include "import/mlir/context.h"
-#include "import/mlir/formulas.h"
 
 namespace weft::mlir {
 namespace {

@@ -1,5 +1,6 @@
 // Convolution, and the other ops that slide a window.
-#include "import/mlir/bits.h"
+#include "import/common/bits.h"
+#include "import/common/products.h"
 #include "import/mlir/context.h"
 
 namespace weft::mlir {

@@ -1,6 +1,7 @@
 // Arithmetic, logic and activations.
 #include <cmath>
 
+#include "import/common/formulas.h"
 #include "import/common/functions.h"
 #include "import/onnx/context.h"
 
@@ -8,11 +9,15 @@ namespace weft::onnx {
 namespace {
 
 Value truth(Context& c) { return scalar(c.graph, DType::boolean, 1); }
-Value softplus(Value x) { return map(Fn::max, x, 0) + map(Fn::log1p, map(Fn::exp, -map(Fn::abs, x))); }
 
 template <Fn F>
 Results unary(Context& c) {
   return map(F, c[0]);
+}
+
+template <Value (*Formula)(Value)>
+Results by_formula(Context& c) {
+  return cast(Formula(widened(c[0])), c[0].dtype());
 }
 
 template <Fn F>
@@ -49,6 +54,19 @@ Results pow(Context& c) {
 
 // Without fmod, the result takes the divisor's sign.
 Results mod(Context& c) { return c.flag("fmod") ? map(Fn::rem, c[0], c[1]) : floor_mod(c[0], c[1]); }
+
+Results bit_shift(Context& c) {
+  const std::string direction = c.text("direction", "");
+  if (direction != "LEFT" && direction != "RIGHT") invalid("direction is '{}'", direction);
+  return map(direction == "LEFT" ? Fn::shift_left : Fn::shift_right, c[0], c[1]);
+}
+
+// The graph keeps bools apart from bytes.
+Results bit_cast(Context& c) {
+  const DType dtype = to_dtype(c.integer("to"));
+  const Value x = c[0].dtype() == DType::boolean ? cast(c[0], DType::u8) : c[0];
+  return cast(bitcast(x, dtype == DType::boolean ? DType::u8 : dtype), dtype);
+}
 
 Results is_inf(Context& c) {
   Value found = scalar(c.graph, DType::boolean, 0);
@@ -98,8 +116,16 @@ Results dropout(Context& c) {
 
 constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<Fn::abs>},
+    {"Acos", by_formula<formula::acos>},
+    {"Acosh", by_formula<formula::acosh>},
     {"Add", binary<Fn::add>},
     {"And", binary<Fn::bit_and>},
+    {"Asin", by_formula<formula::asin>},
+    {"Asinh", by_formula<formula::asinh>},
+    {"Atan", by_formula<formula::atan>},
+    {"Atanh", by_formula<formula::atanh>},
+    {"BitCast", bit_cast},
+    {"BitShift", bit_shift},
     {"BitwiseAnd", binary<Fn::bit_and>},
     {"BitwiseNot",
      [](Context& c) -> Results { return map(Fn::bit_xor, c[0], dim_value(c.graph, c[0].dtype(), -1)); }},
@@ -111,6 +137,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Celu", [](Context& c) -> Results { return elu(c[0] / c.real("alpha", 1), 1) * c.real("alpha", 1); }},
     {"Clip", clip},
     {"Cos", unary<Fn::cos>},
+    {"Cosh", by_formula<formula::cosh>},
     {"Div", binary<Fn::div>},
     {"Dropout", dropout},
     {"Elu", [](Context& c) -> Results { return elu(c[0], c.real("alpha", 1)); }},
@@ -155,18 +182,16 @@ constexpr Operator kElementwiseOperators[] = {
     {"Sigmoid", unary<Fn::sigmoid>},
     {"Sign", [](Context& c) -> Results { return sign(c[0]); }},
     {"Sin", unary<Fn::sin>},
+    {"Sinh", by_formula<formula::sinh>},
     {"Softplus", [](Context& c) -> Results { return softplus(c[0]); }},
-    {"Softsign", [](Context& c) -> Results { return c[0] / (map(Fn::abs, c[0]) + 1); }},
+    {"Softsign", [](Context& c) -> Results { return softsign(c[0]); }},
     {"Sqrt", unary<Fn::sqrt>},
     {"Sub", binary<Fn::sub>},
     {"Sum", variadic<Fn::add>},
     {"Swish", [](Context& c) -> Results { return c[0] * map(Fn::sigmoid, c[0] * c.real("alpha", 1)); }},
-    {"Tan", [](Context& c) -> Results { return map(Fn::sin, c[0]) / map(Fn::cos, c[0]); }},
+    {"Tan", by_formula<formula::tan>},
     {"Tanh", unary<Fn::tanh>},
-    {"ThresholdedRelu",
-     [](Context& c) -> Results {
-       return select(is_positive(c[0] - c.real("alpha", 1)), c[0], scalar_like(c[0], 0));
-     }},
+    {"ThresholdedRelu", [](Context& c) -> Results { return above(c[0], c.real("alpha", 1)); }},
     {"Where", [](Context& c) -> Results { return select(c[0], c[1], c[2]); }},
     {"Xor", binary<Fn::bit_xor>},
 };

@@ -1,4 +1,5 @@
 // The operators that pick elements by position.
+#include "graph/algorithms.h"
 #include "import/common/indexing.h"
 #include "import/onnx/context.h"
 
@@ -28,9 +29,7 @@ Results gather_axis(Context& c) {
 Results gather_elements(Context& c) {
   const std::int64_t axis = resolve_axis(c.integer("axis", 0), c[0].rank());
   if (c[1].rank() != c[0].rank()) invalid("the data and the indexes differ in rank");
-  Ints axes = range(0, c[0].rank());
-  axes[axis] = kIndexed;
-  return gather(c[0], {checked_indexes(c[1], c[0].dim(axis))}, axes, c[1].shape());
+  return take_along(c[0], checked_indexes(c[1], c[0].dim(axis)), axis, c[1].shape());
 }
 
 Results pad_of(Context& c) {
@@ -70,11 +69,50 @@ Results trilu(Context& c) {
   return select(kept, x, scalar_like(x, 0));
 }
 
+Results center_crop_pad(Context& c) {
+  Value x = c[0];
+  const Ints axes = resolve_axes(c.ints("axes", range(0, x.rank())), x.rank());
+  const Shape sizes = c.dims(1);
+  if (sizes.size() != axes.size()) invalid("expected {} sizes, not {}", axes.size(), sizes);
+  Shape before(x.rank());
+  Shape after(x.rank());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Dim kept = min(x.dim(axes[i]), sizes[i]);
+    x = slice_axis(x, axes[i], (x.dim(axes[i]) - kept) / 2, kept);
+    before[axes[i]] = (sizes[i] - kept) / 2;
+    after[axes[i]] = sizes[i] - kept - before[axes[i]];
+  }
+  return pad(x, before, after, scalar_like(x, 0));
+}
+
+Results eye_like(Context& c) {
+  if (c[0].rank() != 2) invalid("expected a matrix");
+  const DType dtype = c.has("dtype") ? to_dtype(c.integer("dtype")) : c[0].dtype();
+  return cast(on_diagonal(c.graph, c[0].dim(0), c[0].dim(1), c.integer("k", 0)), dtype);
+}
+
+Results one_hot(Context& c) {
+  const Dim depth = only_dim(cast(c[1], DType::i64));
+  const Value classes = cast(c[0], c[0].dtype() == DType::i32 ? DType::i32 : DType::i64);
+  const Results values = split_into(reshape(c[2], {2}), 0, {1, 1});
+  const Value mask =
+      one_hot_mask(c.opset < 11 ? classes : from_front(classes, depth), depth, c.integer("axis", -1));
+  return select(mask, values[1], values[0]);
+}
+
+Results reverse_sequence(Context& c) {
+  return reverse_prefixes(c[0], c[1], c.integer("time_axis", 0), c.integer("batch_axis", 1));
+}
+
 constexpr Operator kIndexingOperators[] = {
+    {"CenterCropPad", center_crop_pad},
+    {"EyeLike", eye_like},
     {"Gather", gather_axis},
     {"GatherElements", gather_elements},
     {"GatherND", [](Context& c) -> Results { return gather_nd(c[0], c[1], c.integer("batch_dims", 0)); }},
+    {"OneHot", one_hot},
     {"Pad", pad_of},
+    {"ReverseSequence", reverse_sequence},
     {"Slice", slice_of},
     {"Trilu", trilu},
 };

@@ -1,6 +1,7 @@
 // Reductions, softmax and the normalisations.
 #include <cmath>
 
+#include "import/common/functions.h"
 #include "import/common/indexing.h"
 #include "import/onnx/context.h"
 
@@ -46,10 +47,34 @@ Results arg_extreme(Context& c) {
 }
 
 // Before opset 13, `axis` stood for itself and every axis after it.
+Ints softmax_axes(Context& c) {
+  const std::int64_t axis = resolve_axis(c.integer("axis", c.opset < 13 ? 1 : -1), c[0].rank());
+  return range(axis, c.opset < 13 ? c[0].rank() : axis + 1);
+}
+
 template <Op Kind>
 Results softmax(Context& c) {
-  const std::int64_t axis = resolve_axis(c.integer("axis", c.opset < 13 ? 1 : -1), c[0].rank());
-  return composite(Kind, c[0], range(axis, c.opset < 13 ? c[0].rank() : axis + 1));
+  return composite(Kind, c[0], softmax_axes(c));
+}
+
+Results hardmax(Context& c) {
+  const Ints axes = softmax_axes(c);
+  const std::span<const Dim> dims = c[0].shape();
+  const Value x = reshape(c[0], {product(dims.first(axes[0])), product(dims.subspan(axes[0], axes.size())),
+                                 product(dims.subspan(axes.back() + 1))});
+  const Value hit = map(Fn::equal, positions(c.graph, x.shape(), 1), position_of(Fn::max, x, 1, false));
+  return reshape(cast(hit, x.dtype()), c[0].shape());
+}
+
+Value variance(Value x, const Ints& axes) {
+  const Value centred = x - mean(x, axes);
+  return mean(centred * centred, axes);
+}
+
+Results standardise(Context& c) {
+  const Value x = widened(c[0]);
+  const Ints axes = resolve_axes(c.ints("axes", {0, 2, 3}), x.rank());
+  return cast((x - mean(x, axes)) / (map(Fn::sqrt, variance(x, axes)) + 1e-9), c[0].dtype());
 }
 
 Value per_channel(Context& c, std::size_t input) {
@@ -57,16 +82,25 @@ Value per_channel(Context& c, std::size_t input) {
 }
 
 Results batch_norm(Context& c) {
-  c.ignore("momentum");
-  if (c.flag("training_mode")) unsupported("training mode is not supported");
-  if (!c.flag("spatial", true)) unsupported("spatial=0 is not supported");
-  const int rank = c[0].rank();
-  const DType work = c[0].dtype() == DType::f64 ? DType::f64 : DType::f32;
-  const auto statistic = [&](std::size_t input) {
-    return rank > 1 ? along_axis(cast(c[input], work), 1, rank) : cast(c[input], work);
+  const double momentum = c.real("momentum", 0.9F);
+  const bool spatial = c.flag("spatial", true);
+  const Value x = widened(c[0]);
+  const auto given = [&](std::size_t input) {
+    const Value values = cast(c[input], x.dtype());
+    return spatial && x.rank() > 1 ? along_axis(values, 1, x.rank()) : values;
   };
-  const Value scale = statistic(1) / map(Fn::sqrt, statistic(4) + c.real("epsilon", 1e-5F));
-  return cast(cast(c[0], work) * scale + (statistic(2) - statistic(3) * scale), c[0].dtype());
+  // Before opset 14, asking for the statistics is what makes it train.
+  const bool trains = c.opset < 14 ? c.wants(1) || c.wants(2) : c.flag("training_mode");
+  const Ints axes = spatial ? other_axes(x.rank(), {1}) : Ints{0};
+  const Value centre = trains ? mean(x, axes) : given(3);
+  const Value spread = trains ? variance(x, axes) : given(4);
+  const Value scale = given(1) / map(Fn::sqrt, spread + c.real("epsilon", 1e-5F));
+  if (!trains) return cast(x * scale + (given(2) - centre * scale), c[0].dtype());
+  const auto running = [&](std::size_t input, Value latest) {
+    return cast(reshape(given(input) * momentum + latest * (1 - momentum), c[input].shape()),
+                c[input].dtype());
+  };
+  return {cast((x - centre) * scale + given(2), c[0].dtype()), running(3, centre), running(4, spread)};
 }
 
 Results instance_norm(Context& c) {
@@ -99,9 +133,8 @@ Results trailing_norm(Context& c) {
   Results results = c.has(2) ? scaled + c[2] : scaled;
   if (c.output_count() > 1) {
     const Value wide = cast(x, DType::f32);
-    const Value centre = mean(wide, axes);
-    const Value deviation = map(Fn::sqrt, mean((wide - centre) * (wide - centre), axes) + epsilon);
-    results.insert(results.end(), {centre, scalar_like(wide, 1) / deviation});
+    const Value deviation = map(Fn::sqrt, variance(wide, axes) + epsilon);
+    results.insert(results.end(), {mean(wide, axes), scalar_like(wide, 1) / deviation});
   }
   return results;
 }
@@ -132,11 +165,13 @@ constexpr Operator kReductionOperators[] = {
     {"GlobalAveragePool", [](Context& c) -> Results { return mean(c[0], range(2, c[0].rank())); }},
     {"GlobalMaxPool", [](Context& c) -> Results { return reduce(Fn::max, c[0], range(2, c[0].rank())); }},
     {"GroupNormalization", group_norm},
+    {"Hardmax", hardmax},
     {"InstanceNormalization", instance_norm},
     {"LRN", lrn},
     {"LayerNormalization", trailing_norm<Op::layer_norm>},
     {"LogSoftmax", softmax<Op::log_softmax>},
     {"LpNormalization", lp_norm},
+    {"MeanVarianceNormalization", standardise},
     {"RMSNormalization", trailing_norm<Op::rms_norm>},
     {"ReduceL1", reduction<l1>},
     {"ReduceL2", reduction<l2>},

@@ -1,7 +1,9 @@
 // Convolution and pooling. ONNX has channels first and the graph has them last; the passes cancel the
 // transposes between one layer and the next.
+#include "import/common/functions.h"
+#include "import/common/indexing.h"
 #include "import/common/windows.h"
-#include "import/onnx/context.h"
+#include "import/onnx/window_attributes.h"
 
 namespace weft::onnx {
 namespace {
@@ -17,60 +19,6 @@ Ints to_channels_last(int rank) {
 Value channels_last(Value x) { return transpose(x, to_channels_last(x.rank())); }
 Value channels_first(Value x) { return transpose(x, inverse_permutation(to_channels_last(x.rank()))); }
 Value add_bias(Context& c, Value y) { return channels_first(c.has(2) ? y + reshape(c[2], {y.dim(-1)}) : y); }
-
-Ints list_of(Context& c, std::string_view name, std::size_t count, std::int64_t fallback,
-             std::int64_t least) {
-  const Ints values = c.ints(name, Ints(count, fallback));
-  if (values.size() != count || std::ranges::min(values) < least) invalid("{} is {}", name, values);
-  return values;
-}
-
-std::string auto_pad(Context& c) {
-  std::string mode = c.text("auto_pad", "NOTSET");
-  if (mode != "NOTSET" && mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER") {
-    invalid("auto_pad is '{}'", mode);
-  }
-  return mode;
-}
-
-// The window as the attributes give it, with explicit pads alone.
-std::vector<WindowAxis> read_window(Context& c, const Ints& sizes) {
-  const std::size_t count = sizes.size();
-  if (count == 0 || std::cmp_not_equal(count + 2, c[0].rank())) {
-    invalid("a window of {} does not fit the input", sizes);
-  }
-  const Ints strides = list_of(c, "strides", count, 1, 1);
-  const Ints dilations = list_of(c, "dilations", count, 1, 1);
-  Ints pads = list_of(c, "pads", 2 * count, 0, 0);
-  if (auto_pad(c) != "NOTSET") pads.assign(2 * count, 0);
-  std::vector<WindowAxis> window;
-  window.reserve(count);
-  for (std::size_t d = 0; d < count; ++d) {
-    window.push_back({.size = sizes[d],
-                      .stride = strides[d],
-                      .dilation = dilations[d],
-                      .before = pads[d],
-                      .after = pads[count + d]});
-  }
-  return window;
-}
-
-std::vector<WindowAxis> forward_window(Context& c, const Ints& sizes) {
-  std::vector<WindowAxis> window = read_window(c, sizes);
-  const std::string mode = auto_pad(c);
-  for (int d = 0; mode.starts_with("SAME") && d < std::ssize(window); ++d) {
-    pad_to_same(window[d], c[0].dim(d + 2), mode == "SAME_UPPER");
-  }
-  return window;
-}
-
-Ints filter_sizes(Context& c) {
-  if (c[1].rank() != c[0].rank() || c[1].rank() < 3) invalid("the filter and the input differ in rank");
-  const Ints shape = fixed(c[1].shape());
-  Ints sizes(shape.begin() + 2, shape.end());
-  if (c.ints("kernel_shape", sizes) != sizes) invalid("kernel_shape is not the filter's");
-  return sizes;
-}
 
 Results convolution(Context& c) {
   const std::vector<WindowAxis> window = forward_window(c, filter_sizes(c));
@@ -112,11 +60,58 @@ std::vector<WindowAxis> with_overhang(Context& c, std::vector<WindowAxis> window
   return window;
 }
 
+// For each window, where in the whole of x its first element that equals `best` is.
+Value positions_of_maxima(Value x, Value best, const std::vector<WindowAxis>& window, bool by_columns) {
+  Graph& graph = *x.graph;
+  const auto number = [&](const Dim& dim) { return dim_value(graph, DType::i32, dim); };
+  const int rank = x.rank();
+  Shape shape = best.shape();
+  for (const WindowAxis& axis : window) shape.emplace_back(axis.size);
+  const Ints taps = range(rank, std::ssize(shape));
+  Values indexes;
+  Value inside = scalar(graph, DType::boolean, 1);
+  Value flat = number(0);
+  for (int d = 2; d < rank; ++d) {
+    const Value at = placed(tap_positions(graph, window[d - 2], best.dim(d)), {d, taps[d - 2]}, shape.size());
+    indexes.push_back(at);
+    inside = both(inside, is_within(at, x.dim(d)));
+    flat = flat * number(x.dim(d)) + at;
+  }
+  const Value seen = gather(x, indexes, joined({0, 1}, Ints(window.size(), kIndexed)), shape);
+  const Value hit = map(Fn::bit_or, map(Fn::equal, seen, unsqueeze(best, taps)), map(Fn::is_nan, seen));
+  const Dim area = product(std::span(x.shape()).subspan(2));
+  Value first = drop_axes(reduce(Fn::min, select(both(hit, inside), flat, number(area)), taps), taps);
+  if (by_columns) {
+    Value rest = std::exchange(first, number(0));
+    for (int d = rank - 1; d >= 2; --d) {
+      first = first * number(x.dim(d)) + map(Fn::rem, rest, number(x.dim(d)));
+      rest = rest / number(x.dim(d));
+    }
+  }
+  const Value plane = positions(graph, x.shape(), 0) * number(x.dim(1)) + positions(graph, x.shape(), 1);
+  return cast(plane, DType::i64) * dim_value(graph, DType::i64, area) + cast(first, DType::i64);
+}
+
 Results max_pool(Context& c) {
-  c.ignore("storage_order");  // of the second output, which is refused
+  const bool by_columns = c.flag("storage_order");
   const Value x = is_float(c[0].dtype()) ? c[0] : cast(c[0], DType::f32);
   const auto window = with_overhang(c, forward_window(c, c.ints("kernel_shape")));
-  return cast(channels_first(pool(Fn::max, channels_last(x), window)), c[0].dtype());
+  const Value best = channels_first(pool(Fn::max, channels_last(x), window));
+  Results results = cast(best, c[0].dtype());
+  if (c.wants(1)) results.push_back(positions_of_maxima(x, best, window, by_columns));
+  return results;
+}
+
+template <bool Global>
+Results lp_pool(Context& c) {
+  const auto p = static_cast<double>(c.integer("p", 2));
+  if (p < 1) invalid("p is {}", p);
+  const Value powers = map(Fn::pow, map(Fn::abs, widened(c[0])), p);
+  const Value sums = Global
+                         ? reduce(Fn::add, powers, range(2, powers.rank()))
+                         : channels_first(pool(Fn::add, channels_last(powers),
+                                               with_overhang(c, forward_window(c, c.ints("kernel_shape")))));
+  return cast(map(Fn::pow, sums, 1 / p), c[0].dtype());
 }
 
 Results average_pool(Context& c) {
@@ -128,10 +123,8 @@ Results average_pool(Context& c) {
 }
 
 constexpr Operator kWindowOperators[] = {
-    {"AveragePool", average_pool},
-    {"Conv", convolution},
-    {"ConvTranspose", conv_transpose},
-    {"MaxPool", max_pool},
+    {"AveragePool", average_pool},   {"Conv", convolution},      {"ConvTranspose", conv_transpose},
+    {"GlobalLpPool", lp_pool<true>}, {"LpPool", lp_pool<false>}, {"MaxPool", max_pool},
 };
 
 }  // namespace

@@ -144,29 +144,17 @@ Results dilate(Context& c) {
 Results reverse_axes(Context& c) {
   Value x = c[0];
   for (const std::int64_t axis : resolve_axes(fixed(c.dims(1)), x.rank())) {
-    x = slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+    x = reversed(x, axis);
   }
   return x;
 }
 
 Results reverse_sequence(Context& c) {
-  const Value x = c[0];
-  const Ints chosen = resolve_axes({c.options.axis, c.options.batch_axis}, x.rank());
-  const Value at = along_axis(iota(c.graph, DType::i32, x.dim(chosen[0])), chosen[0], x.rank());
-  const Value lengths = along_axis(cast(c[1], DType::i32), chosen[1], x.rank());
-  Ints axes = range(0, x.rank());
-  axes[chosen[0]] = kIndexed;
-  return gather(x, {select(map(Fn::less, at, lengths), lengths - at - 1, at)}, axes, x.shape());
+  return reverse_prefixes(c[0], c[1], c.options.axis, c.options.batch_axis);
 }
 
 Results one_hot(Context& c) {
-  const std::int64_t axis = resolve_axis(c.options.axis, c[0].rank() + 1);
-  const Value classes = along_axis(iota(c.graph, c[0].dtype(), c.dim(1)), axis, c[0].rank() + 1);
-  return select(map(Fn::equal, unsqueeze(c[0], {axis}), classes), reshape(c[2], {}), reshape(c[3], {}));
-}
-
-Value on_diagonal(Graph& graph, const Dim& rows, const Dim& columns) {
-  return map(Fn::equal, along_axis(iota(graph, DType::i32, rows), 0, 2), iota(graph, DType::i32, columns));
+  return select(one_hot_mask(c[0], c.dim(1), c.options.axis), reshape(c[2], {}), reshape(c[3], {}));
 }
 
 Results diagonal_matrix(Context& c) {

@@ -1,4 +1,5 @@
 // The operators that write elements by position.
+#include "import/common/indexing.h"
 #include "import/tflite/context.h"
 
 namespace weft::tflite {
@@ -6,26 +7,7 @@ namespace {
 
 // Combines the updates into a tensor that is full of `fill`. `tuples` is [count, leading axes of `shape`].
 Value scatter_at(Fn fn, Value fill, const Shape& shape, Value tuples, Value updates) {
-  Graph& graph = *fill.graph;
-  const std::int64_t depth = fixed({tuples.dim(1)})[0];
-  if (!is_signed_int(tuples.dtype()) || depth > std::ssize(shape)) {
-    invalid("the indexes do not fit {}", shape);
-  }
-  const Dim& count = tuples.dim(0);
-  Value rows = broadcast(scalar_like(tuples, 0), {count});
-  Value inside = scalar(graph, DType::boolean, 1);
-  for (std::int64_t d = 0; d < depth; ++d) {
-    const Value at = reshape(slice_axis(tuples, 1, d, 1), {count});
-    const Value size = dim_value(graph, at.dtype(), shape[d]);
-    inside = map(Fn::bit_and, inside,
-                 map(Fn::bit_and, map(Fn::at_most, scalar_like(at, 0), at), map(Fn::less, at, size)));
-    rows = rows * size + at;
-  }
-  const Dim width = product(std::span(shape).subspan(depth));
-  const Value blank = broadcast(reshape(fill, {}), {product(std::span(shape).first(depth)), width});
-  return reshape(
-      scatter(fn, blank, select(inside, rows, scalar_like(rows, -1)), reshape(updates, {count, width})),
-      shape);
+  return scatter_tuples(fn, broadcast(reshape(fill, {}), shape), tuples, updates, false);
 }
 
 Results scatter_nd(Context& c) {

@@ -3,7 +3,7 @@
 
 #include "graph/ops.h"
 
-namespace weft::mlir {
+namespace weft::common {
 
 // The same bits, as an integer of the same width.
 Value as_unsigned(Value x);
@@ -24,4 +24,4 @@ Value next_after(Value x, Value toward);
 // The nearest value of a smaller format that has no subnormals.
 Value reduce_precision(Value x, std::int64_t exponent_bits, std::int64_t mantissa_bits);
 
-}  // namespace weft::mlir
+}  // namespace weft::common

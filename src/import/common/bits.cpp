@@ -1,9 +1,9 @@
-#include "import/mlir/bits.h"
+#include "import/common/bits.h"
 
 #include <bit>
 #include <cmath>
 
-namespace weft::mlir {
+namespace weft::common {
 namespace {
 
 int bit_width(DType dtype) { return 8 * byte_width(dtype); }
@@ -130,4 +130,4 @@ Value reduce_precision(Value x, std::int64_t exponent_bits, std::int64_t mantiss
   return select(map(Fn::is_nan, x), mantissa_bits > 0 ? x : scalar_like(x, INFINITY), bitcast(bits, dtype));
 }
 
-}  // namespace weft::mlir
+}  // namespace weft::common

@@ -1,12 +1,12 @@
-#include "import/mlir/formulas.h"
+#include "import/common/formulas.h"
 
 #include <array>
 #include <cmath>
 #include <numbers>
 
-#include "import/mlir/bits.h"
+#include "import/common/bits.h"
 
-namespace weft::mlir::formula {
+namespace weft::common::formula {
 namespace {
 
 using std::numbers::ln2;
@@ -254,4 +254,4 @@ Value polygamma(Value n, Value x) {
   return select(map(Fn::equal, n, 0), digamma(x), select(is_whole(n), higher, scalar_like(x, NAN)));
 }
 
-}  // namespace weft::mlir::formula
+}  // namespace weft::common::formula

@@ -4,7 +4,7 @@
 
 #include "graph/ops.h"
 
-namespace weft::mlir::formula {
+namespace weft::common::formula {
 
 Value rsqrt(Value x);
 Value cbrt(Value x);
@@ -31,4 +31,4 @@ Value digamma(Value x);
 Value zeta(Value s, Value q);
 Value polygamma(Value n, Value x);
 
-}  // namespace weft::mlir::formula
+}  // namespace weft::common::formula
