@@ -1,4 +1,4 @@
-# What exporting the yardstick models needs. `make bench` creates it; the build and the tests do not use it.
+# What the scripts that export models from PyTorch need. `make bench` creates it; the build and the tests do not use it.
 name: weft-bench
 channels:
   - conda-forge
@@ -12,4 +12,5 @@ dependencies:
   - onnxruntime=1.24
   - pip
   - pip:
+      - onnxscript==0.7.2
       - transformers==5.17.0

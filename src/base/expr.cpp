@@ -175,6 +175,8 @@ Expr Expr::symbol(int id, std::string name) {
   return make_atom({.kind = Kind::symbol, .id = id, .name = std::move(name)});
 }
 
+Expr Expr::hidden(std::int64_t value) { return make_atom({.kind = Kind::max, .a = value, .b = value}); }
+
 Expr Expr::index(int id, Expr extent) {
   return extent == 1 ? Expr(0) : make_atom({.kind = Kind::index, .id = id, .a = std::move(extent)});
 }

@@ -30,6 +30,8 @@ class Expr {
 
   // An open dim: not negative, and the same throughout one call.
   static Expr symbol(int id, std::string name);
+  // A constant that is not seen to be one, so that a kernel takes it as a uniform.
+  static Expr hidden(std::int64_t value);
   // A kernel's variable in [0, extent).
   static Expr index(int id, Expr extent);
 

@@ -101,7 +101,9 @@ Values sort_by_network(Values xs, std::int64_t axis, std::int64_t length, const 
     const Values others = each(xs, [&](Value x) { return take(x, partner, axis); });
     const Value is_first = along_axis(map(Fn::less, own, partner), axis, xs[0].rank());
     const Value keeps = select(is_first, comes_before(xs, others, less), comes_before(others, xs, less));
-    for (std::size_t i = 0; i < xs.size(); ++i) xs[i] = select(keeps, xs[i], others[i]);
+    const Value source =
+        select(keeps, along_axis(own, axis, keeps.rank()), along_axis(partner, axis, keeps.rank()));
+    xs = each(xs, [&](Value x) { return take_along(x, source, axis, x.shape()); });
   };
   for (std::int64_t run = 2; run / 2 < length; run *= 2) {
     exchange(run - 1);
@@ -227,13 +229,14 @@ Values sort_with(Values xs, std::int64_t axis, const Less& less) {
 }
 
 std::pair<Value, Value> top_k(Value x, const Dim& k, bool largest) {
-  constexpr std::int64_t kFewRounds = 8;
   const int axis = x.rank() - 1;
   if (axis < 0 || (k - x.dim(axis) - 1).is_nonnegative() || (-k - 1).is_nonnegative()) {
     invalid("cannot take {} of {}", k, x.shape());
   }
   x.graph->assume({Condition::Kind::nonnegative, x.dim(axis) - k});
-  if (k.is_constant() && k != 0 && k.constant() <= kFewRounds) {
+  // A round costs as many dispatches as one exchange of a sort, and a long sort has over fifty of those.
+  const std::int64_t most_rounds = (1024 - x.dim(axis)).is_nonnegative() ? 8 : 64;
+  if (k.is_constant() && k != 0 && k.constant() <= most_rounds) {
     const Value order = best_by_rounds(x, k.constant(), largest);
     return {take_along(x, order, axis, order.shape()), order};
   }

@@ -1,6 +1,8 @@
 #include "lower/prepare.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "graph/composites.h"
 #include "lower/fusion.h"
@@ -52,6 +54,41 @@ Value reduce_in_stages(Fn fn, Value x, Ints axes) {
                  result);
 }
 
+// The steps of an unrolled loop differ only in where they slice. With that as a uniform, they share shaders.
+Graph hide_step_offsets(const Graph& graph) {
+  constexpr int kManySteps = 8;
+  std::map<NodeId, int> slices;
+  std::map<std::pair<NodeId, std::size_t>, std::int64_t>
+      units;  // of each axis's offsets, which keeps alignment
+  const auto is_step = [](const Node& node) {
+    return node.op == Op::slice && !node.is_constant && is_static(node.offsets);
+  };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!is_step(node)) continue;
+    ++slices[node.operands[0]];
+    for (std::size_t d = 0; d < node.offsets.size(); ++d) {
+      std::int64_t& unit = units[{node.operands[0], d}];
+      unit = std::gcd(unit, node.offsets[d].constant());
+    }
+  }
+  Graph result;
+  result.inputs = graph.inputs;
+  result.outputs = graph.outputs;
+  result.assumptions = graph.assumptions;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    const bool hides = is_step(node) && slices[node.operands[0]] > kManySteps;
+    for (std::size_t d = 0; hides && d < node.offsets.size(); ++d) {
+      const std::int64_t unit = units[{node.operands[0], d}];
+      if (unit != 0) node.offsets[d] = Expr::hidden(node.offsets[d].constant() / unit) * unit;
+    }
+    result.origin = node.origin;
+    ensure(result.add(std::move(node)) == id, "distinct nodes stay distinct");
+  }
+  return result;
+}
+
 }  // namespace
 
 Graph prepare_for(const Graph& graph, const Target& target) {
@@ -69,7 +106,7 @@ Graph prepare_for(const Graph& graph, const Target& target) {
   }
   const bool retiles =
       target.retiling == Retiling::always || (target.draws && target.retiling != Retiling::never);
-  return retiles ? retile_operands(result, target) : result;
+  return hide_step_offsets(retiles ? retile_operands(result, target) : result);
 }
 
 }  // namespace weft

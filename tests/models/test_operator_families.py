@@ -2,12 +2,13 @@
 
 import functools
 import itertools
-import json
+import re
 
 import hosts
 import numpy as np
 import onnx
 import onnx.reference
+import plans
 import pytest
 
 CASES = {}
@@ -58,6 +59,7 @@ case(
     x=[3, 2**33 + 1, 5],
     s=[40, 1, 63],
 )
+case("is_inf_as_pytorch_writes_it", "float[15] x", "d = Cast<to = 11>(x) y = IsInf(d)", outputs="bool y", x=EDGES)
 case("hardmax_before_13", IMAGE, "r = Round(x) y = Hardmax<axis = 2>(r)", SIZES, 11)
 case("one_hot", "int64[n, 2] x, float D, float[2] v", "y = OneHot<axis = 1>(x, D, v)", LENGTHS, D=5.5, x=between(-7, 7))
 case("eye_like", "int32[n, 4] x", "y = EyeLike<k = -2, dtype = 1>(x)", LENGTHS)
@@ -109,7 +111,7 @@ case(
     x=[2, 0, 3, 4],
 )
 TOP = "float y, int64 i"
-for largest, (k, lengths) in itertools.product([0, 1], [(1, [1, 50]), (5, [5, 300]), (20, [20]), (100, [900])]):
+for largest, (k, lengths) in itertools.product([0, 1], [(1, [1, 50]), (5, [5, 300]), (20, [20, 1500]), (100, [900])]):
     body = f"r = Round(x) y, i = TopK<axis = 0, largest = {largest}>(r, K)"
     case(f"top_{k}_{largest}", "float[n, 2] x, int64[1] K", body, [{"n": n} for n in lengths], outputs=TOP, K=[k])
 for k in [6, 15]:
@@ -163,6 +165,12 @@ for reduction in ["add", "max"]:
         i=between(-1, 1),
     )
 case("scatter_of_nothing", "float[n, 2] x, int64[0, 1] i, float[0, 2] u", "y = ScatterND(x, i, u)", LENGTHS)
+case(
+    "slice_assignment_too_large_to_search",
+    "float[200, 300] x, int64[20000, 2] I, float[20000] u",
+    "y = ScatterND(x, I, u)",
+    I=np.argwhere(np.ones((200, 100))) * [1, -3],
+)
 for mode, end in [("linear", 4), ("circular", 20)]:
     inputs = "float[n, 2, 6, 3] x, float[n, 2, 3, 3] u, int64[n] i"
     case(
@@ -287,17 +295,16 @@ for inverse, one_sided, length in itertools.product([0, 1], [0, 1], [5, 600]):
     inputs = f"float[9, n, {2 if inverse else 1}] x, int64 L"
     body = f"y = DFT<axis = 0, inverse = {inverse}, onesided = {one_sided}>(x, L)"
     case(f"dft_{inverse}_{one_sided}_{length}", inputs, body, LENGTHS[:2], 17, oracle=by_reference, L=length)
-for one_sided, parts in [(1, 1), (0, 1)]:
-    inputs = f"float[2, n, {parts}] x, int64 S, int64 L"
+for one_sided in [0, 1]:
+    inputs = "float[2, n, 1] x, int64 S, int64 L"
     body = f"w = HannWindow(L) y = STFT<onesided = {one_sided}>(x, S, w, L)"
     case(f"stft_{one_sided}", inputs, body, [{"n": 64}, {"n": 333}], 17, atol=5e-5, S=24, L=64)
 for name in ["Hann", "Hamming", "Blackman"]:
     case(f"window_{name}", "float[n] x", f"s = Size(x) y = {name}Window<periodic = 0>(s)", LENGTHS[::2], 17)
-for edges in ["lo, hi", "LO, HI"]:
-    low, high = edges.split(", ")
-    inputs = f"int64 B, int64 L, int64 r, float {low}, float {high}".replace(" r,", " R," if low == "LO" else " r,")
-    body = f"y = MelWeightMatrix(B, L, {'R' if low == 'LO' else 'r'}, {edges})"
-    case(f"mel_{low}", inputs, body, opset=17, B=80, L=400, r=16000, R=16000, **{low: 20, high: 7600})
+for rate, low, high in ["rlh", "RLH"]:
+    inputs = f"int64 B, int64 N, int64 {rate}, float {low}, float {high}"
+    body = f"y = MelWeightMatrix(B, N, {rate}, {low}, {high})"
+    case(f"mel_{rate}", inputs, body, opset=17, B=80, N=400, **{rate: 16000, low: 20, high: 7600})
 
 HEADS = "float[2, 4, n, 8] q, float[2, 2, n, 8] k, float[2, 2, n, 6] v"
 STEPS = [{"n": 3, "p": 2, "t": 5}, {"n": 1, "p": 7, "t": 8}]
@@ -347,7 +354,7 @@ for reduction in ["none", "mean"]:
 SEQUENCES = [{"t": 5, "n": 4}, {"t": 1, "n": 2}]
 
 
-def recurrent(name, cell, options, directions=2, extra=""):
+def recurrent(name, cell, options, directions=2, peepholes=False):
     gates = {"RNN": 1, "GRU": 3, "LSTM": 4}[cell]
     states = ["h", "c"] if cell == "LSTM" else ["h"]
     inputs = {
@@ -357,7 +364,7 @@ def recurrent(name, cell, options, directions=2, extra=""):
         "B": f"float[{directions}, {gates * 6}]",
         "lengths": "int32[n]",
         **{state: f"float[{directions}, n, 3]" for state in states},
-        **({"P": f"float[{directions}, 9]"} if extra else {}),
+        **({"P": f"float[{directions}, 9]"} if peepholes else {}),
     }
     results = ["y", *(f"last_{state}" for state in states)]
     case(
@@ -377,7 +384,7 @@ for cell in ["RNN", "GRU", "LSTM"]:
     recurrent("both_ways", cell, f"{BOTH}, clip = 1.5")
     recurrent("backwards", cell, 'direction = "reverse"', 1)
 recurrent("late_reset", "GRU", f"{BOTH}, linear_before_reset = 1")
-recurrent("peepholes", "LSTM", BOTH, extra="P")
+recurrent("peepholes", "LSTM", BOTH, peepholes=True)
 recurrent("coupled", "LSTM", "input_forget = 1", 1)
 recurrent("two_activations", "RNN", f'{BOTH}, activations = ["Softsign", "Relu"]')
 recurrent(
@@ -393,6 +400,51 @@ case(
     opset=14,
     R=lambda r: r / 4,
 )
+
+
+for name, inputs, body in [
+    ("gru", "float16[9, 2, 3] x, float16[1, 12, 3] W, float16[1, 12, 4] R", "y = GRU<hidden_size = 4>(x, W, R)"),
+    ("grid", "float16[1, 2, 40, 50] x, float16[1, 3, 6, 2] g", "y = GridSample(x, g)"),
+    ("cumsum", "float16[300] x, int64 A", "a = Abs(x) y = CumSum(a, A)"),
+]:
+    case(f"half_{name}", inputs, body, outputs="float16 y", A=0)
+
+
+def batch_first(model, calls):
+    """onnxruntime lacks this layout, so it gets the other."""
+    proto = onnx.load(model)
+    next(each for each in proto.graph.node[0].attribute if each.name == "layout").i = 0
+    for value in proto.graph.input:
+        value.type.tensor_type.ClearField("shape")
+    results = hosts.expected(proto.SerializeToString(), [[x.swapaxes(0, 1).copy() for x in call] for call in calls])
+    return [[y.transpose(2, 0, 1, 3), h.swapaxes(0, 1)] for y, h in results]
+
+
+case(
+    "batch_first",
+    "float[n, t, 2] x, float[2, 9, 2] W, float[2, 9, 3] R, float[n, 2, 3] h",
+    f'y, last = GRU<hidden_size = 3, layout = 1, {BOTH}>(x, W, R, "", "", h)',
+    SEQUENCES,
+    14,
+    "float y, float last",
+    batch_first,
+)
+
+# Each has inputs, a body, and what its error must say.
+FAULTS = [
+    ("float[2, 3] x", 'y = Einsum<equation = "ijk->i">(x)', "'ijk' does not fit"),
+    ("float[2, 3] x", 'y = Einsum<equation = "ij->ik">(x)', "no operands give 'ik'"),
+    ("float[2, 3] x", 'y = Einsum<equation = "ii">(x)', "do not broadcast"),
+    ("float[2, 3] x", "y = Det(x)", "expected square matrices"),
+    ("float[2, 3] x, int64[1] K", "y, i = TopK(x, K)", "cannot take 7 of"),
+    ("float[2, 3] x, int64[1, 1] K, float[1, 3] u", "y = ScatterND(x, K, u)", "do not fit a size of 2"),
+    ("float[4, 3] x, int64[1] t", "y = SoftmaxCrossEntropyLoss(x, t)", "expected a shape of [4]"),
+    ("float[1, 4, 3] x", "y = DFT(x)", "last axis of size 1 or 2"),
+    ("float[1, 4, 1] x, int64 K", 'y = STFT(x, K, "", K)', "frames of 7 every 7 do not fit 4"),
+    ("float[5, 1, 2] x, float[1, 3, 2] W, float[1, 3, 3] R", "y = GRU(x, W, R)", "expected a shape of [1, 9, 3]"),
+    ("float[5, 1, 2] x, float[1, 2, 2] W", 'y = RNN<activations = ["Gelu"]>(x, W, W)', "the activation 'gelu'"),
+    ("float[1, 2, 8] x", "y = Attention(x, x, x)", "q_num_heads"),
+]
 
 
 def build(folder, text, sizes, given, **_):
@@ -440,10 +492,27 @@ def test_matches_its_oracle(jobs, outcomes, host, name):
 @pytest.mark.parametrize("device", ["webgpu", "webgl2"])
 def test_every_case_stays_on_the_gpu(jobs, device):
     for name, (model, calls) in jobs.items():
-        flags = []
-        for i, array in enumerate(calls[0]):
-            np.save(model.parent / f"{i}.npy", array)
-            flags.append(f"--input=@{model.parent}/{i}.npy")
-        done = hosts.weft("inspect", model, "--plan", "--json", f"--device={device}", *flags)
-        assert done.returncode == 0, done.stderr
-        assert {step["device"] for step in json.loads(done.stdout)["plan"]["steps"]} <= {device}, name
+        assert plans.devices(model, calls[0], device) <= {device}, name
+
+
+@pytest.mark.parametrize("device", ["webgpu", "webgl2"])
+def test_the_steps_of_a_recurrence_share_their_shaders(jobs, device):
+    done = hosts.weft("inspect", jobs["a_long_lstm"][0], "--plan", f"--device={device}")
+    dispatches, shaders = map(int, re.search(r"(\d+) dispatches, (\d+) shaders", done.stdout).groups())
+    assert 300 < dispatches < 1000
+    assert shaders < 20
+
+
+@pytest.mark.parametrize("host", hosts.HOSTS)
+def test_a_trained_lstm(host):
+    model = hosts.shared("models/byte_bidi_lstm.onnx")
+    text = np.frombuffer(b"A weft runs across the warp. It goes over and under! " * 4, np.uint8)
+    calls = [[text[None]], [text[:60].reshape(3, 20)]]
+    hosts.assert_close(hosts.run(host, model, calls), hosts.expected(model, calls), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("inputs", "body", "message"), FAULTS)
+def test_a_fault_is_named(tmp_path, inputs, body, message):
+    job = build(tmp_path, (23, inputs, "float y", body), [{}], {"K": lambda k: np.full_like(k, 7)})
+    (outcome,) = hosts.run_all("native-cpu", [job])
+    assert message in outcome

@@ -30,6 +30,14 @@ Dim slice_bound(Graph& graph, const Dim& given, const Dim& size, const Dim& low,
   return position;
 }
 
+// Where the rows are constant, the host works out which update each row of x ends up with.
+Value replace_known_rows(Value x, Value rows, Value updates) {
+  const Value turns = along_axis(iota(*x.graph, DType::i32, rows.dim(0)), 0, 2);
+  const Value sources = scatter(Fn::second, broadcast(scalar_like(turns, -1), {x.dim(0), 1}), rows, turns);
+  const Value last = literal(*x.graph, host_tensor(sources));
+  return select(is_negative(last), x, take_along(updates, last, 0, x.shape()));
+}
+
 }  // namespace
 
 Value slice_between(Value x, std::int64_t axis, const Dim& from, const Dim& to, std::int64_t step) {
@@ -158,8 +166,12 @@ Value scatter_tuples(Fn fn, Value x, Value tuples, Value updates, bool wraps) {
   const std::span<const Dim> shape = x.shape();
   const Dim width = product(shape.subspan(depth));
   const Value matrix = reshape(x, {product(shape.first(depth)), width});
-  const Value result =
-      scatter(fn, matrix, select(inside, rows, scalar_like(rows, -1)), reshape(updates, {count, width}));
+  rows = select(inside, rows, scalar_like(rows, -1));
+  updates = reshape(updates, {count, width});
+  if (fn == Fn::second && rows.node().is_constant && matrix.dim(0).is_constant() && count != 0) {
+    return reshape(replace_known_rows(matrix, rows, updates), x.shape());
+  }
+  const Value result = scatter(fn, matrix, rows, updates);
   // Lowering takes a scatter of an open size for a large one, which few updates never make.
   const bool searches = result != matrix && !is_static(x.shape()) && (kFewUpdates - count).is_nonnegative();
   return reshape(searches ? scatter_by_search(result) : result, x.shape());

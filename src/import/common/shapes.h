@@ -13,6 +13,8 @@ Ints fixed(const Shape& dims);
 // The one integer that a tensor holds, known on the host.
 Dim only_dim(Value x);
 
+// x, whose shape must be this one, though it may be written otherwise.
+Value require_shape(Value x, const Shape& shape);
 Value drop_axes(Value x, const Ints& axes);
 // Swaps the last two axes.
 Value flipped(Value x);

@@ -69,8 +69,12 @@ Results bit_cast(Context& c) {
 }
 
 Results is_inf(Context& c) {
+  // PyTorch casts to f64 first, which would be a CPU step.
+  const Value x = c[0].op() == Op::cast && c[0].dtype() == DType::f64 && is_float(c[0].operand(0).dtype())
+                      ? c[0].operand(0)
+                      : c[0];
   Value found = scalar(c.graph, DType::boolean, 0);
-  const auto look_for = [&](double value) { found = map(Fn::bit_or, found, map(Fn::equal, c[0], value)); };
+  const auto look_for = [&](double value) { found = map(Fn::bit_or, found, map(Fn::equal, x, value)); };
   if (c.flag("detect_negative", true)) look_for(-INFINITY);
   if (c.flag("detect_positive", true)) look_for(INFINITY);
   return broadcast(found, c[0].shape());

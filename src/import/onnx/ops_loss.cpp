@@ -7,8 +7,8 @@ namespace weft::onnx {
 namespace {
 
 Value likelihood_loss(Context& c, Value log_odds) {
-  const Value labels = c[1];
-  if (labels.rank() + 1 != log_odds.rank() || labels.rank() < 1) invalid("the labels do not fit the scores");
+  if (log_odds.rank() < 2) invalid("expected scores for a batch");
+  const Value labels = require_shape(c[1], permuted(log_odds.shape(), other_axes(log_odds.rank(), {1})));
   Shape shape = log_odds.shape();
   shape[1] = 1;
   Value losses = -drop_axes(take_along(log_odds, unsqueeze(labels, {1}), 1, shape), {1});

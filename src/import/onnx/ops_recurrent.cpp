@@ -138,10 +138,8 @@ class Recurrence {
   Value time_first(Value x) const { return batch_first_ ? transpose(x, {1, 0, 2}) : x; }
 
   Value given(std::size_t input, const Shape& shape) const {
-    if (input > 2 && !c_.has(input)) return broadcast(scalar_like(x_, 0), shape);
-    const auto agree = [&](const Dim& a, const Dim& b) { return may_equal(c_.graph, a, b); };
-    if (!std::ranges::equal(c_[input].shape(), shape, agree)) invalid("input {} must be {}", input, shape);
-    return broadcast(widened(c_[input]), shape);
+    return input > 2 && !c_.has(input) ? broadcast(scalar_like(x_, 0), shape)
+                                       : require_shape(widened(c_[input]), shape);
   }
 
   // The place in the sequence of each step and direction, as [steps, directions, 1, 1].

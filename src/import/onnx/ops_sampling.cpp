@@ -120,7 +120,12 @@ Results deformable_conv(Context& c) {
   const Shape shape = joined(joined({x.dim(0), x.dim(1)}, to_shape(sizes)), places);
   Shape shared = shape;  // by the channels
   shared[1] = 1;
-  const Value offsets = reshape(widened(c[2]), {x.dim(0), product(sizes), count, product(places)});
+  const auto by_tap = [&](std::size_t input, std::int64_t numbers) {
+    const Value given =
+        require_shape(widened(c[input]), joined({batch, Dim(shifts) * product(sizes) * numbers}, places));
+    return reshape(given, {x.dim(0), product(sizes), numbers, product(places)});
+  };
+  const Value offsets = by_tap(2, count);
   std::vector<std::vector<Tap>> axes;
   for (int d = 0; d < count; ++d) {
     const Value regular =
@@ -129,7 +134,7 @@ Results deformable_conv(Context& c) {
     axes.push_back(taps_around(at, image[d], "linear", "zeros"));
   }
   Value columns = blend(x, axes, shape);
-  if (c.has(4)) columns = columns * reshape(widened(c[4]), shared);
+  if (c.has(4)) columns = columns * reshape(by_tap(4, 1), shared);
   const Dim outputs = c[1].dim(0);
   const Dim depth = c[1].dim(1) * product(sizes);
   const Value sums = matmul(reshape(widened(c[1]), {groups, outputs / groups, depth}),

@@ -18,12 +18,6 @@ Fn combiner(Context& c) {
   return name == "min" ? Fn::min : Fn::max;
 }
 
-void require_shape(Value x, const Shape& shape) {
-  const auto agree = [&](const Dim& a, const Dim& b) { return may_equal(*x.graph, a, b); };
-  if (!std::ranges::equal(x.shape(), shape, agree))
-    invalid("expected updates of {}, not {}", shape, x.shape());
-}
-
 Results scatter_nd(Context& c) {
   const Value tuples = c[1];
   if (tuples.rank() < 1) invalid("expected a list of indexes");
