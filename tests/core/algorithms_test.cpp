@@ -40,7 +40,8 @@ TEST(Algorithms, TopKPutsNanFirstAndTiesInOrder) {
   Graph graph;
   const Value x = literal(graph, make_tensor<double>(DType::f32, {6}, {1, 5, NAN, 5, -INFINITY, 2}));
   EXPECT_EQ(values_of(top_k(x, 4).second), (Ints{2, 1, 3, 5}));
-  EXPECT_EQ(error_of([&] { top_k(x, 7); }), "[6] has no 7 largest");
+  EXPECT_EQ(error_of([&] { top_k(x, 7); }), "cannot take 7 of [6]");
+  EXPECT_EQ(values_of(top_k(x, 6, false).second), (Ints{4, 0, 5, 1, 3, 2}));
 }
 
 TEST(Algorithms, ReductionsAndWindowsKeepTheOrderOfTheElements) {
@@ -65,7 +66,8 @@ TEST(Algorithms, AScanIsARunningTotal) {
   const Value x = of(graph, values);
   std::partial_sum(values.begin(), values.end(), values.begin());
   EXPECT_EQ(values_of(scan(Fn::add, x, 0)), values);
-  EXPECT_THROW(scan(Fn::add, input(graph, DType::f32, {Expr::symbol(0, "n")}), 0), NeedsFacts);
+  const Shape open{Expr::symbol(0, "n")};
+  EXPECT_EQ(scan(Fn::add, input(graph, DType::f32, open), 0).shape(), open);
 }
 
 TEST(Algorithms, PartsAreMovedToFit) {

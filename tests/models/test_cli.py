@@ -118,22 +118,22 @@ def test_lists_all_that_is_unsupported_at_once():
     save(
         "odd.onnx",
         """(float[1, 1, 4, 4] x, bool c, float[4] s) => (float[1, 1, 4, 4] y) {
-            a = Det(x)
-            b = Det(a)
+            a = ImageDecoder(x)
+            b = ImageDecoder(a)
             d = acme.Frob(b)
-            e = Resize<antialias = 1>(x, "", s)
+            e = Resize<coordinate_transformation_mode = "polar">(x, "", s)
             f = Relu<sharpness = 2>(x)
-            y = If(c) <then_branch = t () => (float r) { r = Hardmax(x) },
+            y = If(c) <then_branch = t () => (float r) { r = TfIdfVectorizer(x) },
                        else_branch = e () => (float r) { r = Abs(x) }>
         }""",
     )
     assert failure("inspect", "odd.onnx").splitlines()[:-1] == [
         "weft: odd.onnx uses what Weft does not support:",
         "  Relu: the attribute 'sharpness' is not supported (at 'f')",
-        "  Resize: antialiasing is not supported (at 'e')",
-        "  the operator Det (at 'a' and 1 more)",
-        "  the operator Hardmax (at 'r')",
+        "  Resize: polar coordinates are not supported (at 'e')",
         "  the operator If (at 'y')",
+        "  the operator ImageDecoder (at 'a' and 1 more)",
+        "  the operator TfIdfVectorizer (at 'r')",
         "  the operator acme.Frob (at 'd')",
     ]
 

@@ -114,7 +114,7 @@ Value smooth_axis(Value x, const Resampling& options, std::int64_t axis, const P
 }
 
 Value resize_axis(Value x, const Resampling& options, const ResizedAxis& axis, const Places& places) {
-  const Dim input = x.dim(axis.axis);
+  const Dim& input = x.dim(axis.axis);
   const auto inside = [&](Value index) { return fold_inside(index, input, "edge"); };
   if (options.mode == "nearest") {
     return take(x, inside(places.whole + cast(rounds_up(options, places), DType::i32)), axis.axis);

@@ -30,8 +30,9 @@ Dim only_dim(Value x) { return host_dims(reshape(x, {}))[0]; }
 
 Value require_shape(Value x, const Shape& shape) {
   const auto agree = [&](const Dim& a, const Dim& b) { return may_equal(*x.graph, a, b); };
-  if (!std::ranges::equal(x.shape(), shape, agree))
+  if (!std::ranges::equal(x.shape(), shape, agree)) {
     invalid("expected a shape of {}, not {}", shape, x.shape());
+  }
   return broadcast(x, shape);
 }
 

@@ -105,8 +105,9 @@ Ints result_labels(const std::optional<std::string>& term, Ints all) {
   }
   const Ints labels = parse_labels(*term, std::ssize(*term) - 3 + spread);
   for (const std::int64_t label : labels) {
-    if (!contains(all, label) || std::ranges::count(labels, label) > 1)
+    if (!contains(all, label) || std::ranges::count(labels, label) > 1) {
       invalid("no operands give '{}'", *term);
+    }
   }
   return labels;
 }
@@ -116,8 +117,9 @@ Results einsum(Context& c) {
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
   std::string terms = equation.substr(0, arrow) + ",";
-  if (std::ranges::count(terms, ',') != std::ssize(c.inputs()))
+  if (std::ranges::count(terms, ',') != std::ssize(c.inputs())) {
     invalid("'{}' does not fit the inputs", equation);
+  }
   std::vector<Labelled> operands;
   std::map<std::int64_t, Shape> sizes;
   Ints all;
@@ -126,8 +128,9 @@ Results einsum(Context& c) {
     terms.erase(0, term.size() + 1);
     const Ints labels = parse_labels(term, x.rank());
     if (std::ssize(labels) != x.rank()) invalid("'{}' does not fit {}", term, x.shape());
-    for (int d = 0; d < x.rank(); ++d)
+    for (int d = 0; d < x.rank(); ++d) {
       sizes[labels[d]] = broadcast_shapes(c.graph, sizes[labels[d]], {x.dim(d)});
+    }
     operands.push_back({x, labels});
     all = joined(all, labels);
   }
@@ -140,7 +143,7 @@ Results einsum(Context& c) {
     const auto next = std::ranges::min_element(operands, {}, [&](const Labelled& operand) {
       return filtered(operand.labels, result.labels, false).size();
     });
-    const Labelled factor = *next;
+    const Labelled factor = std::move(*next);
     operands.erase(next);
     Ints kept = wanted;
     for (const Labelled& later : operands) kept = joined(kept, later.labels);

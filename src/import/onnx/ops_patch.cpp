@@ -12,8 +12,9 @@ namespace {
 Results columns_to_image(Context& c) {
   const Shape image = c.dims(1);
   const Ints block = fixed(c.dims(2));
-  if (c[0].rank() != 3 || image.size() != block.size())
+  if (c[0].rank() != 3 || image.size() != block.size()) {
     invalid("expected columns of rank 3, and as many block sizes as image sizes");
+  }
   const std::vector<WindowAxis> window = read_window(c, block);
   const auto count = std::ssize(block);
   Shape places;

@@ -73,8 +73,9 @@ class Recurrence {
     if (c[0].rank() != 3 || c[2].rank() != 3) invalid("expected an input and weights of rank 3");
     x_ = time_first(widened(c[0]));
     units_ = c.has("hidden_size") ? c.integer("hidden_size") : c[2].dim(2);
-    if (activations_.size() < roles_ * backwards_.size())
+    if (activations_.size() < roles_ * backwards_.size()) {
       invalid("expected {} activations a direction", roles_);
+    }
     matrix = flipped(given(2, {directions(), units_ * gates, units_}));
   }
 
@@ -117,8 +118,9 @@ class Recurrence {
     for (std::int64_t t = 0; t < steps; ++t) {
       const auto now = [&](Value x) { return drop_axes(slice_axis(x, 0, t, 1), {0}); };
       const Values next = step(now(fed), states);
-      for (std::size_t i = 0; i < state_count; ++i)
+      for (std::size_t i = 0; i < state_count; ++i) {
         states[i] = c_.has(4) ? select(now(live), next[i], states[i]) : next[i];
+      }
       outputs.push_back(unsqueeze(states[0], {0}));
     }
     Value y = concat(outputs, 0);

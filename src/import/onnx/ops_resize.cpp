@@ -48,8 +48,9 @@ void add_crops(Context& c, std::vector<ResizedAxis>& plan) {
 
 // Bytes and 32-bit integers are interpolated as floats, and rounded.
 Value resize_any_type(Value x, const Resampling& options, const std::vector<ResizedAxis>& plan) {
-  if (options.mode == "nearest" || !is_int(x.dtype()) || byte_width(x.dtype()) > 4)
+  if (options.mode == "nearest" || !is_int(x.dtype()) || byte_width(x.dtype()) > 4) {
     return resize_all(x, options, plan);
+  }
   const Value y = map(Fn::round, resize_all(cast(x, DType::f32), options, plan));
   return cast(
       clamp(y, static_cast<double>(lowest_int(x.dtype())), static_cast<double>(highest_int(x.dtype()))),

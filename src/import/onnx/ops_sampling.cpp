@@ -37,8 +37,9 @@ std::vector<Tap> taps_around(Value at, const Dim& size, const std::string& mode,
 // two axes.
 Value blend(Value x, const std::vector<std::vector<Tap>>& axes, const Shape& shape,
             const Values& chosen = {}) {
-  if (chosen.size() == axes.size())
+  if (chosen.size() == axes.size()) {
     return gather(x, chosen, joined({0, 1}, Ints(axes.size(), kIndexed)), shape);
+  }
   const Value zero = scalar_like(x, 0);
   Value sum = zero;
   for (const Tap& tap : axes[chosen.size()]) {
@@ -62,12 +63,14 @@ Results grid_sample(Context& c) {
   if (mode != "nearest" && mode != "linear" && mode != "cubic") invalid("mode is '{}'", mode);
   const bool aligned = c.flag("align_corners");
   std::string padding = c.text("padding_mode", "zeros");
-  if (padding != "zeros" && padding != "border" && padding != "reflection")
+  if (padding != "zeros" && padding != "border" && padding != "reflection") {
     invalid("padding_mode is '{}'", padding);
+  }
   if (padding != "zeros") padding = padding == "border" ? "edge" : aligned ? "reflect" : "symmetric";
   const Value grid = widened(c[1]);
-  if (grid.rank() != count + 2 || !may_equal(c.graph, grid.dim(-1), count))
+  if (grid.rank() != count + 2 || !may_equal(c.graph, grid.dim(-1), count)) {
     invalid("the grid does not fit the image");
+  }
   const Value x = mode == "nearest" ? c[0] : cast(c[0], c[0].dtype() == DType::f64 ? DType::f64 : DType::f32);
   const Shape places = permuted(grid.shape(), range(1, count + 1));
   std::vector<std::vector<Tap>> axes;
@@ -87,8 +90,9 @@ Results affine_grid(Context& c) {
   const Value theta = widened(c[0]);
   const Shape size = c.dims(1);
   const auto count = std::ssize(size) - 2;
-  if (count < 1 || theta.rank() != 3 || !may_equal(c.graph, theta.dim(2), count + 1))
+  if (count < 1 || theta.rank() != 3 || !may_equal(c.graph, theta.dim(2), count + 1)) {
     invalid("theta does not fit a size of {}", size);
+  }
   const bool aligned = c.flag("align_corners");
   const auto column = [&](std::int64_t i) {
     return reshape(slice_axis(theta, 2, i, 1), joined(joined({size[0]}, Shape(count, 1)), {count}));
@@ -194,8 +198,9 @@ Value careful_quotient(Value a, double b) {
 Tap aligned_taps(Context& c, std::int64_t axis, std::int64_t bins, bool averages) {
   const std::string origin =
       c.text("coordinate_transformation_mode", c.opset < 16 ? "output_half_pixel" : "half_pixel");
-  if (origin != "half_pixel" && origin != "output_half_pixel")
+  if (origin != "half_pixel" && origin != "output_half_pixel") {
     invalid("coordinate_transformation_mode is '{}'", origin);
+  }
   const std::int64_t ratio = c.integer("sampling_ratio", 0);
   if (bins < 1 || ratio < 0) invalid("it has {} bins of {} samples", bins, ratio);
   const auto edge = [&](std::int64_t i) {

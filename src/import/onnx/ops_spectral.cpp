@@ -59,8 +59,9 @@ Results stft(Context& c) {
                                                        : size});
   const std::int64_t step = sizes[0];
   const std::int64_t length = sizes[1];
-  if (step < 1 || (length - size - 1).is_nonnegative())
+  if (step < 1 || (length - size - 1).is_nonnegative()) {
     invalid("frames of {} every {} do not fit {}", length, step, size);
+  }
   c.graph.assume({Condition::Kind::nonnegative, size - length});
   const Value starts = iota(c.graph, DType::i32, (size - length) / step + 1) * static_cast<double>(step);
   const Complex frames = signal.each([&](Value part) {
