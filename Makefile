@@ -2,7 +2,8 @@
 SHELL := bash
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: build native wasm web demo test test-native test-sanitize test-web test-models test-tools lint format bench bench-pack site clean
+.PHONY: build native wasm web demo samples playground playground-site test test-native test-sanitize test-web test-playground
+.PHONY: test-models test-tools lint format bench bench-pack site clean
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/env/bin:$(TOOLCHAIN)/bin:$(PATH)
@@ -12,6 +13,10 @@ export NODEVICE_SELECT := 1
 ENV := .toolchain/env/ready
 BENCH_ENV := .toolchain/bench-env/ready
 NPM := web/node_modules/ready
+WEFT_SHARED ?= ../shared
+SHARED_FOLDERS = $(wildcard $(WEFT_SHARED)/models $(WEFT_SHARED)/media)
+# The folders in which the playground's models and photos are looked for first.
+FROM = $(SHARED_FOLDERS)
 CXX_FILES = $(shell find include src tests bench -name '*.cpp' -o -name '*.h')
 
 $(ENV): environment.yml
@@ -36,13 +41,28 @@ web: wasm $(NPM)
 site: web
 	scripts/build-site build/site
 
+# Named through a variable, or `make -n demo` would run the line.
+MAKE_PLAYGROUND = $(MAKE) --no-print-directory playground
 demo: build
 	build/native/weft devices
 	@printf '\nA drawing of a digit:\n' && sed -e 1d -e 's/0\.[0-4]/./g' -e 's/[01]\.[0-9]/#/g' samples/digits/digit.txt
 	@printf '\nThe probability that it is each of 0 to 9:\n'
 	build/native/weft run samples/digits/digits.onnx --input="$$(cat samples/digits/digit.txt)"
+	@if [ -t 0 ] && [ -t 1 ]; then $(MAKE_PLAYGROUND); else printf '\nNext, `make playground` serves the web page.\n'; fi
 
-test: test-native test-sanitize test-web test-models
+# SAMPLES_FLAGS=--offline downloads nothing.
+GATHER = python samples/playground/gather.py build/samples --from $(FROM) $(SAMPLES_FLAGS)
+samples: $(ENV)
+	$(GATHER)
+build/samples/index.json: $(wildcard samples/playground/*.*) | $(ENV)
+	$(GATHER)
+playground-site: web
+	cd web && npx vite build playground --logLevel=warn
+	ln -s ../samples build/playground/models
+playground: playground-site $(if $(filter command line,$(origin FROM)),samples,build/samples/index.json)
+	cd web && npx vite preview playground $(if $(PORT),--port $(PORT) --strictPort)
+
+test: test-native test-sanitize test-web test-playground test-models
 test-tools: build/native/build.ninja site
 	scripts/ensure-chromium
 	cmake --build --preset native
@@ -53,6 +73,9 @@ test-sanitize: build/sanitize/build.ninja
 	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*.On*Web*'
 test-web: test-tools
 	cd web && npm test --silent
+test-playground: test-tools playground-site
+	python samples/playground/gather.py build/test-samples --offline --from $(SHARED_FOLDERS)
+	cd web && npm run --silent test:playground
 test-models: test-tools
 	pytest -q
 
@@ -66,7 +89,7 @@ lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
 format: $(NPM)
 	clang-format -i $(CXX_FILES)
 	ruff format .
-	cd web && npx prettier --write --log-level=warn src bench test
+	cd web && npx prettier --write --log-level=warn src bench test playground
 
 # BENCH_FLAGS="--only resnet50 --peers ort --apis webgpu --shapes" narrows the race.
 bench: site $(BENCH_ENV)

@@ -5,9 +5,9 @@ import ts from 'typescript-eslint';
 export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
-  { files: ['test/**/*.ts'], extends: [ts.configs.recommended] },
+  { files: ['test/**/*.ts', 'playground/test/**/*.ts'], extends: [ts.configs.recommended] },
   {
-    files: ['src/**/*.ts', 'bench/**/*.ts'],
+    files: ['src/**/*.ts', 'bench/**/*.ts', 'playground/src/**/*.{ts,tsx}'],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },

@@ -1,11 +1,10 @@
 // A Chromium page that has the built package as the global `weft`, and the sample model at /digits.onnx.
 import assert from 'node:assert/strict';
-import { existsSync, globSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { delimiter, join } from 'node:path';
 import { after, afterEach } from 'node:test';
-import { chromium } from 'playwright-core';
 import { onnxModel } from '../bench/onnx.ts';
+import { canvasFlags, launch } from './chromium.ts';
 
 const read = (path: string) => readFileSync(new URL(path, import.meta.url));
 const digits = read('../../samples/digits/digits.onnx');
@@ -40,19 +39,7 @@ const server = createServer((request, response) => {
 });
 await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
-const settings = JSON.parse(read('../../bench/chromium.json').toString());
-const executablePath =
-  process.env.CHROMIUM ||
-  settings.names
-    .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
-    .find(existsSync);
-const hasGpu = existsSync('/dev/nvidiactl') || globSync('/dev/dri/renderD*').length > 0;
-// Without a GPU, WebGPU can show a canvas only if the browser itself draws through software Vulkan.
-const software = ['--use-angle=swiftshader', '--use-vulkan=swiftshader', '--enable-features=Vulkan'];
-const browser = await chromium.launch({
-  executablePath,
-  args: [...settings.flags, ...(hasGpu ? settings.withGpu : software)],
-});
+const browser = await launch(...canvasFlags);
 export const page = await browser.newPage();
 await page.goto(`http://127.0.0.1:${server.address().port}/`);
 await page.evaluate(async () => {

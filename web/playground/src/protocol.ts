@@ -1,0 +1,72 @@
+// What passes between the page and its workers. All of it can be cloned.
+import type { DataOf, DType, Timing } from 'weft';
+
+export const DEVICE_NAMES = { webgpu: 'WebGPU', webgl2: 'WebGL2', cpu: 'CPU' } as const;
+export type DeviceId = keyof typeof DEVICE_NAMES;
+export type GpuId = Exclude<DeviceId, 'cpu'>;
+
+export interface DeviceStatus {
+  id: DeviceId;
+  /** What the browser calls the GPU behind it. */
+  adapter?: string | undefined;
+  /** Why it cannot be used, if it cannot. */
+  fault?: string;
+}
+
+export interface ProgramSource {
+  name: string;
+  /** A file, or an absolute URL. */
+  model: File | string;
+  /** The files that came with it, which may hold its weights. */
+  others: File[];
+}
+
+/** An element is (pixel - mean) / std, for pixels from 0 to 255. */
+export interface Normalisation {
+  mean: number[];
+  std: number[];
+}
+
+export interface CallRequest {
+  function: string;
+  /** The arguments box. */
+  text: string;
+  /** What `@name` may refer to: .npy files and pictures. */
+  attachments: Map<string, Blob | ImageBitmap>;
+  normalisation: Normalisation;
+}
+
+/** Both numbers count from 1. */
+export interface ArgumentFault {
+  line: number;
+  column: number;
+  message: string;
+}
+
+/** An error loses its fields between threads, so a fault in the arguments comes back as a value. */
+export type Reply<T> = { value: T } | { fault: ArgumentFault };
+
+export interface Output {
+  name: string;
+  dtype: DType;
+  shape: readonly number[];
+  text: string;
+  data: DataOf[DType];
+}
+
+export interface CallResult {
+  outputs: Output[];
+  timings: Timing[];
+}
+
+/** One form of storage on one shape of the matmul lab. Times are in milliseconds. */
+export interface LabRow {
+  shape: string;
+  form: string;
+  retiling: number;
+  product: number;
+  readback: number;
+  gflops: number;
+  /** The relative L2 distance from the CPU's result. */
+  error: number;
+}

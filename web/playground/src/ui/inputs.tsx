@@ -1,0 +1,131 @@
+// Photos, the camera and .npy files as arguments.
+import type { Signal } from '@preact/signals';
+import type { JSX } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { Declaration, Signature } from 'weft';
+import { attachArray, attachCamera, attachmentFault, attachPhoto, CAMERA } from '../state/attachments.js';
+import { inUse, usesCamera } from '../state/attachments.js';
+import { live } from '../state/calls.js';
+import { meanText, normalisation, NORMALISATIONS, pictureType, referTo } from '../state/form.js';
+import { setNormalisation, stdText } from '../state/form.js';
+import { signature } from '../state/program.js';
+import { Fault, FileButton } from './controls.js';
+
+function InputRow({ owner, input }: { owner: Signature; input: Declaration }): JSX.Element {
+  const refer = (name: string, isPicture: boolean) => (): void => {
+    referTo(name, isPicture, owner, owner.inputs.indexOf(input));
+  };
+  return (
+    <div class="row">
+      <code class="wide">{input.name}</code>
+      {pictureType(input) && (
+        <>
+          <FileButton
+            label={`Photo for ${input.name}`}
+            accept="image/*"
+            onFiles={([file]) => void attachPhoto(file.name, file, refer(file.name, true))}
+          >
+            Photo
+          </FileButton>
+          <button
+            type="button"
+            class="small"
+            aria-label={`Camera for ${input.name}`}
+            onClick={() => void attachCamera(refer(CAMERA, true))}
+          >
+            Camera
+          </button>
+        </>
+      )}
+      <FileButton
+        label={`.npy for ${input.name}`}
+        accept=".npy"
+        onFiles={([file]) => void attachArray(file, refer(file.name, false))}
+      >
+        .npy
+      </FileButton>
+    </div>
+  );
+}
+
+function Thumbnail({ picture }: { picture: ImageBitmap | HTMLVideoElement }): JSX.Element {
+  const frame = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const shown = picture instanceof HTMLVideoElement ? picture : document.createElement('canvas');
+    if (shown instanceof HTMLCanvasElement) {
+      Object.assign(shown, { width: picture.width, height: picture.height });
+      shown.getContext('2d')?.drawImage(picture, 0, 0);
+    }
+    frame.current?.replaceChildren(shown);
+  }, [picture]);
+  return <div ref={frame} class="thumbnail" role="img" aria-label="The input picture" />;
+}
+
+const NumbersField = ({ label, text }: { label: string; text: Signal<string> }): JSX.Element => (
+  <label class="field wide">
+    {label}
+    <input
+      aria-invalid={!normalisation.value}
+      value={text.value}
+      onInput={({ currentTarget }) => (text.value = currentTarget.value)}
+    />
+  </label>
+);
+
+function Picture({ picture }: { picture: ImageBitmap | HTMLVideoElement }): JSX.Element {
+  const presets = Object.keys(NORMALISATIONS) as (keyof typeof NORMALISATIONS)[];
+  const preset = presets.find((name) => NORMALISATIONS[name].join('/') === `${meanText.value}/${stdText.value}`);
+  return (
+    <>
+      <div class="row picture" title="An element is (pixel − mean) / std, for pixels from 0 to 255.">
+        <Thumbnail picture={picture} />
+        <label class="field wider">
+          Normalisation
+          <select
+            value={preset ?? 'Custom'}
+            onChange={({ currentTarget }) => {
+              setNormalisation(currentTarget.value as keyof typeof NORMALISATIONS);
+            }}
+          >
+            {presets.map((name) => (
+              <option key={name}>{name}</option>
+            ))}
+            <option disabled>Custom</option>
+          </select>
+        </label>
+        <NumbersField label="Mean" text={meanText} />
+        <NumbersField label="Std" text={stdText} />
+      </div>
+      <Fault>
+        {!normalisation.value && 'Mean and std are each one number, or one for each channel. Std cannot be 0.'}
+      </Fault>
+      {usesCamera.value && (
+        <label class="row">
+          <input
+            type="checkbox"
+            checked={live.value}
+            onChange={({ currentTarget }) => (live.value = currentTarget.checked)}
+          />
+          Keep calling, frame after frame
+        </label>
+      )}
+    </>
+  );
+}
+
+export function Inputs(): JSX.Element | null {
+  const owner = signature.value;
+  const [picture] = inUse.value.flatMap(([, each]) => (each instanceof Blob ? [] : each));
+  if (!owner?.inputs.length) return null;
+  return (
+    <>
+      <div class="inputs">
+        {owner.inputs.map((input, i) => (
+          <InputRow key={i} owner={owner} input={input} />
+        ))}
+      </div>
+      <Fault>{attachmentFault.value}</Fault>
+      {picture && <Picture picture={picture} />}
+    </>
+  );
+}

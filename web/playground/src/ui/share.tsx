@@ -1,0 +1,45 @@
+// The buttons that put the form in the URL, and take it out.
+import { signal } from '@preact/signals';
+import type { JSX } from 'preact';
+import { inUse } from '../state/attachments.js';
+import { sampleAt } from '../state/catalogue.js';
+import { device } from '../state/devices.js';
+import { argumentsText, functionName, iterationsText } from '../state/form.js';
+import { changeLink, clearLink } from '../state/link.js';
+import { source } from '../state/program.js';
+
+const said = signal('');
+for (const field of [source, functionName, argumentsText, iterationsText, device])
+  field.subscribe(() => (said.value = ''));
+
+function update(): void {
+  const model = source.value?.model;
+  const sample = sampleAt(model);
+  const fits = changeLink({
+    program: sample?.program ?? (typeof model === 'string' ? model : undefined),
+    function: functionName.value || undefined,
+    arguments: argumentsText.value || undefined,
+    iterations: iterationsText.value,
+    device: device.value,
+  });
+  const isLocal = model instanceof File || inUse.value.some(([name]) => name !== sample?.photo);
+  if (!fits) said.value = 'The arguments are too long for a URL.';
+  else said.value = isLocal ? 'URL updated. Your own files are not in it.' : 'URL updated.';
+}
+
+function clear(): void {
+  clearLink();
+  said.value = 'URL cleared.';
+}
+
+export const Share = (): JSX.Element => (
+  <div class="share">
+    <span role="status">{said}</span>
+    <button type="button" onClick={update}>
+      Update URL
+    </button>
+    <button type="button" onClick={clear}>
+      Clear URL
+    </button>
+  </div>
+);

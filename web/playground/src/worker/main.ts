@@ -1,0 +1,9 @@
+// The worker's interface. Each function here is one that the page can call through an Engine.
+import { expose } from 'comlink';
+import { probeDevices } from './devices.js';
+import { runLab } from './lab.js';
+import { call, compileProgram, inspect, loadProgram } from './program.js';
+
+const api = { probeDevices, loadProgram, compileProgram, call, inspect, runLab };
+export type Api = typeof api;
+expose(api);

@@ -1,0 +1,144 @@
+// Photos, the camera and .npy files in, and views of the results.
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { onnxModel } from '../../bench/onnx.ts';
+import { folder, python, visit, write } from './site.ts';
+
+const identity = (name: string, shape: number[]) =>
+  write(name, onnxModel({ x: shape }, [['Identity', ['x'], 'y']], ['y']));
+const shown = (page) =>
+  page
+    .locator('.frame canvas')
+    .evaluate((canvas) => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]);
+
+identity('picture.onnx', [1, 3, 6, 8]);
+const pixels = python(`
+from PIL import Image
+pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
+Image.fromarray(pixels).save("noise.png")
+out = np.dstack([pixels, np.full((6, 8), 255)]).ravel().tolist()`);
+
+test('a photo is normalised as the form says, and an output is shown as an image', async () => {
+  const { page, form, box, loaded, choose, call, download } = await visit({ program: 'picture.onnx' });
+  await loaded();
+  await choose('Photo for x', write('text.png', 'not a picture'));
+  await form.getByRole('alert').getByText('text.png cannot be read as a picture').waitFor();
+  await choose('Photo for x', join(folder, 'noise.png'));
+  await page.getByLabel('Std').fill('0');
+  await form.getByRole('alert').getByText('Std cannot be 0').waitFor();
+  assert.equal(await box.inputValue(), '1x3x6x8xf32=@noise.png');
+  await page.getByLabel('Mean').fill('10, 20, 30');
+  await page.getByLabel('Std').fill('4');
+  await call();
+  await download('Download y as .npy', 'y.npy');
+  python(`
+from PIL import Image
+expected = (np.asarray(Image.open("noise.png")) - [10, 20, 30]) / 4
+np.testing.assert_allclose(np.load("y.npy"), expected.transpose(2, 0, 1)[None], atol=1e-4)`);
+
+  await page.getByLabel('Normalisation').selectOption('0 to 1');
+  await call();
+  await page.getByRole('radio', { name: 'Image' }).check();
+  assert.deepEqual(await shown(page), pixels);
+});
+
+test('the camera is an input, frame after frame, and is on only while an argument refers to it', async () => {
+  const { page, button, box, loaded, settled, outputs } = await visit({ program: 'picture.onnx' });
+  await loaded();
+  await button('Camera for x').click();
+  await page.getByLabel('Keep calling').check();
+  assert.equal(await box.inputValue(), '1x3x6x8xf32=@camera');
+  const track = await page.locator('video').evaluateHandle((video) => video.srcObject.getTracks()[0]);
+  await button('Call function').click();
+  const first = await page.locator('samp').textContent();
+  await page.waitForFunction((first) => document.querySelector('samp').textContent !== first, first);
+  await button('Stop').click();
+  await settled();
+  // Chromium's stand-in for a camera films something green.
+  const values = (await outputs())[0].split('=')[1].match(/[^\s[\]]+/g);
+  const [red, green] = [0, 48].map((start) => values.slice(start, start + 48).reduce((sum, x) => sum + Number(x), 0));
+  assert.ok(green > red, `${green} of green, ${red} of red`);
+  await box.fill('1x3x6x8xf32=0');
+  assert.equal(await track.evaluate((track) => track.readyState), 'ended');
+});
+
+test('.npy files of every type go in and come out unchanged, and bad ones are refused', async () => {
+  const types = {
+    bool: 'i1',
+    float16: 'f16',
+    float32: 'f32',
+    float64: 'f64',
+    int8: 'i8',
+    int64: 'i64',
+    uint16: 'ui16',
+  };
+  const tensors = [...Object.values(types).map((type) => `tensor<2x3x${type}>`), 'tensor<f32>'];
+  const names = tensors.map((_, i) => `%x${i}`);
+  write(
+    'types.mlir',
+    `func.func @main(${names.map((name, i) => `${name}: ${tensors[i]}`)}) -> (${tensors}) { return ${names} : ${tensors} }`,
+  );
+  python(`
+arrays = [np.array([[0, 1, 2], [3, 4, 100]]).astype(dtype) for dtype in ${JSON.stringify(Object.keys(types))}]
+for i, array in enumerate([*arrays, np.float32(2.5)]):
+    np.save(f"in{i}.npy", array)
+np.save("fortran.npy", np.asfortranarray(arrays[2]))
+np.save("big-endian.npy", arrays[2].astype(">f4"))
+open("short.npy", "wb").write(open("in2.npy", "rb").read()[:-4])`);
+  const { form, box, loaded, drop, choose, call, download } = await visit({ program: 'types.mlir', device: 'cpu' });
+  await loaded();
+  await drop(...names.map((_, i) => join(folder, `in${i}.npy`)));
+  assert.equal((await call())[1], '2x3xf16=[0 1 2][3 4 100]');
+  for (const i of names.keys()) await download(`Download output${i} as .npy`, `out${i}.npy`);
+  python(`
+for i in range(${names.length}):
+    np.testing.assert_array_equal(np.load(f"out{i}.npy"), np.load(f"in{i}.npy"), strict=True)`);
+  for (const [name, message] of [
+    ['fortran.npy', /^Line 3, column 1: .*Fortran order/],
+    ['big-endian.npy', /big-endian.npy cannot be read.*>f4/],
+    ['short.npy', /short.npy cannot be read/],
+    ['in4.npy', /'input2' must be 2x3xf32, not 2x3xi8/],
+  ]) {
+    await choose('.npy for input2', join(folder, name));
+    assert.equal((await box.inputValue()).split('\n')[2], `@${name}`);
+    await call();
+    assert.match(await form.getByRole('alert').textContent(), message);
+  }
+});
+
+test('scores are shown as the top five labels, and planes as heat maps', async () => {
+  identity('scores.onnx', [1, 6]);
+  const { page, box, loaded, choose, drop, call } = await visit({
+    program: 'scores.onnx',
+    arguments: '1x6xf32=3,9,-1,7,5,4',
+  });
+  await loaded();
+  await call();
+  await choose('Choose labels', write('labels.txt', '\ufeffant\r\nbee\r\ncat\r\ndog\r\n<b>eel\r\nfox\r\n'));
+  await page.getByText('bee').waitFor();
+  assert.deepEqual(await page.locator('.top-five li').allTextContents(), [
+    'bee 9',
+    'dog 7',
+    '<b>eel 5',
+    'fox 4',
+    'ant 3',
+  ]);
+
+  await drop(identity('planes.onnx', [1, 2, 2, 2]));
+  await loaded('planes.onnx');
+  await box.fill('1x2x2x2xf32=1,2,3,4,80,70,60,50');
+  await call();
+  const darkToLight = async () => {
+    const data = await shown(page);
+    const lightness = (i) => data[4 * i] + 2 * data[4 * i + 1];
+    return [0, 1, 2, 3].sort((a, b) => lightness(a) - lightness(b));
+  };
+  await page.getByRole('radio', { name: 'Channels first' }).check();
+  assert.deepEqual(await darkToLight(), [0, 1, 2, 3]);
+  await page.getByRole('slider').fill('1');
+  assert.deepEqual(await darkToLight(), [3, 2, 1, 0]);
+  assert.equal(await page.getByRole('group', { name: 'Scale' }).textContent(), '50 80');
+  await page.getByRole('radio', { name: 'Channels last' }).check();
+  assert.equal(await page.getByRole('group', { name: 'Scale' }).textContent(), '2 70');
+});
