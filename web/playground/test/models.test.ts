@@ -8,19 +8,38 @@ import { folder, python, samples, shared, visit } from './site.ts';
 // In software, its shaders compile several times sooner than WebGPU's.
 const ON_WEBGL2 = { device: 'webgl2' };
 
-test('the large samples set the form and the URL, and say that they are untrained', async () => {
-  const { program, sample, query } = await visit({ device: 'cpu' });
-  for (const [name, text, results] of [
-    ['mobilebert', '1x384xi32\n1x384xi32\n1x384xi32', ['1x384xf32', '1x384xf32']],
-    ['posenet', '1x353x257x3xf32', ['1x23x17x17xf32', '1x23x17x34xf32']],
-    ['mobilessd', '1x320x320x3xf32', ['1x2034x4xf32', '1x2034x91xf32']],
-  ]) {
+for (const [name, text, results] of [
+  ['mobilebert', '1x384xi32\n1x384xi32\n1x384xi32', { start_logits: '1x384xf32', end_logits: '1x384xf32' }],
+  ['posenet', '1x353x257x3xf32', { heatmaps: '1x23x17x17xf32', offsets: '1x23x17x34xf32' }],
+  ['mobilessd', '1x320x320x3xf32', { boxes: '1x2034x4xf32', classes: '1x2034x91xf32' }],
+]) {
+  test(`${name} sets the form and the URL, says that it is untrained, and matches onnxruntime`, async () => {
+    const { page, program, box, sample, query, drop, call, download } = await visit(ON_WEBGL2);
     await sample(name);
-    assert.deepEqual(query(), { device: 'cpu', program: `models/${name}.onnx`, function: 'main', arguments: text });
-    assert.deepEqual(await program.locator('td:last-child').allTextContents(), [...text.split('\n'), ...results]);
+    assert.deepEqual(query(), { ...ON_WEBGL2, program: `models/${name}.onnx`, function: 'main', arguments: text });
+    assert.equal(await box.inputValue(), text);
     assert.equal(await program.locator('.badge').textContent(), 'untrained');
-  }
-});
+    const inputs = python(`
+import onnxruntime
+session, rng, feeds = onnxruntime.InferenceSession("models/${name}.onnx"), np.random.default_rng(0), {}
+for x in session.get_inputs():
+    whole = rng.integers(30522 if x.name == "input_ids" else 2, size=x.shape, dtype=np.int32)
+    feeds[x.name] = whole if "int" in x.type else rng.uniform(-1, 1, x.shape).astype(np.float32)
+    np.save(x.name, feeds[x.name])
+np.savez("expected", **{y.name: value for y, value in zip(session.get_outputs(), session.run(None, feeds))})
+out = list(feeds)`);
+    await drop(...inputs.map((input) => join(folder, `${input}.npy`)));
+    assert.deepEqual(
+      (await call()).map((line) => line.split('=')[0]),
+      Object.values(results),
+    );
+    if (name === 'posenet') assert.ok(await page.getByRole('radio', { name: 'Channels last' }).isChecked());
+    for (const output of Object.keys(results)) await download(`Download ${output} as .npy`, `${output}.npy`);
+    python(`
+for name, value in np.load("expected.npz").items():
+    assert np.linalg.norm(np.load(name + ".npy") - value) <= 1e-4 * np.linalg.norm(value), name`);
+  });
+}
 
 test('without `make samples`, the large samples say so and the small ones work', async () => {
   const prepare = (page) => page.route('**/index.json', (route) => route.fulfill({ status: 404 }));
@@ -28,21 +47,6 @@ test('without `make samples`, the large samples say so and the small ones work',
   await sample('simple_abs');
   assert.deepEqual(await call(), ['f32=1.23']);
   assert.ok(await button('posenet Needs make samples').isDisabled());
-});
-
-// tests/models/test_playground_samples.py checks all three.
-test('posenet matches onnxruntime on the page', async () => {
-  python(`np.save("image.npy", np.random.default_rng(0).uniform(-1, 1, (1, 353, 257, 3)).astype(np.float32))`);
-  const { sample, choose, call, download } = await visit(ON_WEBGL2);
-  await sample('posenet');
-  await choose('.npy for image', join(folder, 'image.npy'));
-  await call();
-  for (const name of ['heatmaps', 'offsets']) await download(`Download ${name} as .npy`, `${name}.npy`);
-  python(`
-import onnxruntime
-values = onnxruntime.InferenceSession("models/posenet.onnx").run(None, {"image": np.load("image.npy")})
-for name, value in zip(["heatmaps", "offsets"], values):
-    assert np.linalg.norm(np.load(name + ".npy") - value) <= 1e-4 * np.linalg.norm(value), name`);
 });
 
 const { demos } = JSON.parse(readFileSync(join(samples, 'index.json'), 'utf8'));

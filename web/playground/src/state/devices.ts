@@ -20,7 +20,7 @@ export function describeDevice(id: DeviceId | undefined): string | undefined {
   const status = devices.value.find((each) => each.id === id);
   if (status?.id === 'cpu') return 'The reference evaluator: right, but slow on large models.';
   const software = /swiftshader|llvmpipe|basic render/i.exec(status?.adapter ?? '');
-  return software ? `${software[0]}, a GPU in software. A real one is far faster.` : status?.adapter;
+  return software ? `${software[0]}, a slow GPU in software.` : status?.adapter;
 }
 
 /** Says when the device in use is not the one that was asked for, or not the best. */

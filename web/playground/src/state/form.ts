@@ -51,8 +51,10 @@ export function pictureType({ dtype, shape }: Declaration): string | undefined {
   return sizes.length === 3 ? typeText({ dtype, shape: shape?.length === 4 ? [1, ...sizes] : sizes }) : undefined;
 }
 
-const zerosText = (input: Declaration): string =>
-  `${pictureType(input) ?? typeText({ ...input, shape: (input.shape ?? [1]).map((size) => (typeof size === 'string' ? 1 : size)) })}=0`;
+function zerosText(input: Declaration): string {
+  const shape = (input.shape ?? [1]).map((size) => (typeof size === 'string' ? 1 : size));
+  return `${pictureType(input) ?? typeText({ ...input, shape })}=0`;
+}
 
 /** Without `text`, the arguments are zeros of each input's type. */
 export function chooseFunction({ name, inputs }: Signature, text?: string): void {

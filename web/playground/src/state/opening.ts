@@ -18,13 +18,15 @@ export const functionNotice = signal<string | undefined>(undefined);
 let pending: Link | undefined;
 
 async function fetchDemoFiles({ photo, labels }: Sample): Promise<void> {
+  const owner = source.value;
   const fetchFile = async (name: string): Promise<Blob> => {
     const response = await fetch(modelsPath(name));
     if (response.ok) return response.blob();
     throw new Error(`${name} could not be fetched: the server answered ${String(response.status)}.`);
   };
-  if (photo) await attachPhoto(photo, await fetchFile(photo));
-  if (labels) await readLabels(await fetchFile(labels));
+  const [picture, names] = await Promise.all([photo && fetchFile(photo), labels && fetchFile(labels)]);
+  if (source.value !== owner) return;
+  await Promise.all([photo && picture && attachPhoto(photo, picture), names && readLabels(names)]);
 }
 
 async function fillForm(functions: readonly Signature[]): Promise<void> {
@@ -100,6 +102,11 @@ export function openFiles(files: File[]): void {
     const message = 'Choose one .weft, .onnx, .tflite or .mlir file, with any files that hold its weights.';
     unload({ status: 'failed', message });
   }
+}
+
+export function cancel(): void {
+  unload();
+  setForm({});
 }
 
 /** Loads the program again in a new worker, and leaves the form as it is. */

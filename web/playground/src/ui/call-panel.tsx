@@ -1,6 +1,7 @@
 // The form of a call.
 import type { JSX } from 'preact';
 import { DEVICE_NAMES } from '../protocol.js';
+import { usesCamera } from '../state/attachments.js';
 import { busy, call, callFault, live, result } from '../state/calls.js';
 import { describeDevice, device, deviceNotice, devices, wantedDevice } from '../state/devices.js';
 import { chooseFunction, functionName, iterations, iterationsText, MAX_ITERATIONS } from '../state/form.js';
@@ -75,7 +76,7 @@ function submit(event: Event): void {
 
 /** A call cannot be interrupted, but its worker can be replaced. */
 function stop(): void {
-  if (live.value) live.value = false;
+  if (live.value && usesCamera.value) live.value = false;
   else reopen();
 }
 

@@ -7,8 +7,8 @@ import { bytesText, compileCommand, messageOf, timeText, typeText } from '../for
 import { DEVICE_NAMES, type ProgramSource } from '../protocol.js';
 import { sampleAt } from '../state/catalogue.js';
 import { changeLink } from '../state/link.js';
-import { openAddress, openFiles } from '../state/opening.js';
-import { program, unload, type Ready } from '../state/program.js';
+import { cancel, openAddress, openFiles } from '../state/opening.js';
+import { program, type Ready } from '../state/program.js';
 import { CopyButton, Fault, FileButton, Icon, saveFile } from './controls.js';
 
 function AddressForm(): JSX.Element {
@@ -22,7 +22,7 @@ function AddressForm(): JSX.Element {
     <form class="row" onSubmit={onSubmit}>
       <input
         aria-label="Program URL"
-        placeholder="or paste a URL"
+        placeholder="or a URL"
         inputMode="url"
         spellcheck={false}
         value={address}
@@ -49,13 +49,7 @@ function Loading({ name, progress }: { name: string; progress: Progress | undefi
       )}
       <div class="row spread">
         <span class="hint">{isFetching ? fetched : 'Importing and compiling…'}</span>
-        <button
-          type="button"
-          class="small"
-          onClick={() => {
-            unload();
-          }}
-        >
+        <button type="button" class="small" onClick={cancel}>
           Cancel
         </button>
       </div>
@@ -85,8 +79,10 @@ function Download({ source }: { source: ProgramSource }): JSX.Element {
           <Icon name="download" />
           {isBusy ? 'Compiling…' : 'Download .weft'}
         </button>
-        <code title={command}>{command}</code>
-        <CopyButton text={command} label="Copy the command" />
+        <div class="row">
+          <code>{command}</code>
+          <CopyButton text={command} label="Copy the command" />
+        </div>
       </div>
       <Fault>{fault}</Fault>
     </>

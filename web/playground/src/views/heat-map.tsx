@@ -47,7 +47,9 @@ function Show({ output }: Subject): JSX.Element {
       </div>
       {layout.channels > 1 && (
         <label class="field">
-          Channel {channel} of 0 to {layout.channels - 1}
+          <span class="row spread">
+            Channel {channel} <span class="hint">0 to {layout.channels - 1}</span>
+          </span>
           <input
             type="range"
             max={layout.channels - 1}

@@ -4,7 +4,7 @@ import { colourOf, Findings, labelOf, LabelsButton, percentText, Stage } from '.
 import { isPaintable, layoutOf, paintPixels, readerOf } from './planes.js';
 import type { Subject, View } from './view.js';
 
-const TINT = 70;
+const TINT = 40;
 const SHADE = [8, 8, 24, 150] as const;
 
 function Show({ output, picture }: Subject): JSX.Element {
@@ -24,8 +24,13 @@ function Show({ output, picture }: Subject): JSX.Element {
   const colours = new Map(found.map(([each], i) => [each, colourOf(i)]));
   const mask = paintPixels(layout, (pixel) => {
     const colour = colours.get(classes[pixel] ?? 0);
-    const neighbours = [-1, 1, -layout.width, layout.width].map((step) => classes[pixel + step] ?? classes[pixel]);
-    const isInside = neighbours.every((each) => each === classes[pixel]);
+    const steps = [
+      -layout.width,
+      layout.width,
+      pixel % layout.width > 0 ? -1 : 0,
+      (pixel + 1) % layout.width > 0 ? 1 : 0,
+    ];
+    const isInside = steps.every((step) => (classes[pixel + step] ?? classes[pixel]) === classes[pixel]);
     return colour ? [colour[0], colour[1], colour[2], isInside ? TINT : 255] : SHADE;
   });
   const draw = (context: CanvasRenderingContext2D): void => {

@@ -1,6 +1,8 @@
 // An output as a stack of two-dimensional planes.
 import { numbersOf } from '../numbers.js';
 import type { Output } from '../protocol.js';
+import { pictureType } from '../state/form.js';
+import { signature } from '../state/program.js';
 
 export interface Layout {
   height: number;
@@ -9,10 +11,20 @@ export interface Layout {
   isChannelsLast: boolean;
 }
 
-/** Of its first item, if it is a batch. Unless told, it takes the channels to be the axis that least resembles the others. */
+/** Whether the function's picture input has its channels last, if it has such an input. */
+function takesChannelsLast(): boolean | undefined {
+  const last = signature.value?.inputs.find(pictureType)?.shape?.at(-1);
+  return last === undefined ? undefined : typeof last === 'number' && last <= 4;
+}
+
+/**
+ * Of its first item, if it is a batch. Unless told, it has its channels where the input has, or failing that, on the
+ * axis that least resembles the others.
+ */
 export function layoutOf({ shape }: Output, isChannelsLast?: boolean): Layout {
   const [a = 1, b = 1, c = 1] = [1, 1, 1, ...shape].slice(-3);
   const unlikeness = (x: number, y: number): number => Math.abs(Math.log(x / y));
+  isChannelsLast ??= shape.length === 4 ? takesChannelsLast() : undefined;
   isChannelsLast ??= shape.length > 2 && a > 1 && unlikeness(a, b) <= unlikeness(b, c);
   return isChannelsLast
     ? { height: a, width: b, channels: c, isChannelsLast }
