@@ -1,5 +1,5 @@
 // Calls of the loaded program, and what came of the last ones.
-import { batch, signal } from '@preact/signals';
+import { signal } from '@preact/signals';
 import type { Remote } from 'comlink';
 import type { Plan } from 'weft';
 import { Stopped } from '../engine.js';
@@ -31,16 +31,12 @@ for (const owner of [ready, functionName])
 
 /** Sends the form to the worker. Gives nothing if that failed, and then the page says why. */
 async function send<T>(
-  activity: NonNullable<typeof busy.value>,
   work: (api: Remote<Api>, request: CallRequest) => Promise<Reply<T>>,
 ): Promise<{ value: T; request: CallRequest } | undefined> {
   const usesPicture = inUse.value.some(([, each]) => !(each instanceof Blob));
   const [program, scaling] = [ready.value, usesPicture ? normalisation.value : { mean: [0], std: [1] }];
-  if (!program || !scaling || busy.value) return undefined;
-  batch(() => {
-    busy.value = activity;
-    argumentFault.value = callFault.value = undefined;
-  });
+  if (!program || !scaling) return undefined;
+  argumentFault.value = callFault.value = undefined;
   try {
     const form = { function: functionName.value, text: argumentsText.value, normalisation: scaling };
     const request = { ...form, attachments: await captureAttachments() };
@@ -50,22 +46,29 @@ async function send<T>(
     argumentFault.value = reply.fault;
   } catch (error) {
     if (!(error instanceof Stopped)) callFault.value = messageOf(error);
-  } finally {
-    busy.value = undefined;
   }
   return undefined;
 }
 
-export async function call(): Promise<void> {
-  do {
-    const count = iterations.value;
-    if (count === undefined || busy.value) return;
-    const reply = await send('calling', (api, request) => api.call(request, count));
-    const picture = [...(reply?.request.attachments.values() ?? [])].find((each) => each instanceof ImageBitmap);
-    result.value = reply && { ...reply.value, picture };
-  } while (result.value && live.value && usesCamera.value);
+/** Does nothing while other work goes on. */
+async function alone(activity: NonNullable<typeof busy.value>, work: () => Promise<void>): Promise<void> {
+  if (busy.value) return;
+  busy.value = activity;
+  await work().finally(() => (busy.value = undefined));
 }
 
-export async function inspect(): Promise<void> {
-  if (!busy.value) plan.value = (await send('inspecting', (api, request) => api.inspect(request)))?.value;
-}
+export const call = (): Promise<void> =>
+  alone('calling', async () => {
+    do {
+      const count = iterations.value;
+      if (count === undefined) return;
+      const reply = await send((api, request) => api.call(request, count));
+      const picture = [...(reply?.request.attachments.values() ?? [])].find((each) => each instanceof ImageBitmap);
+      result.value = reply && { ...reply.value, picture };
+    } while (result.value && live.value && usesCamera.value);
+  });
+
+export const inspect = (): Promise<void> =>
+  alone('inspecting', async () => {
+    plan.value = (await send((api, request) => api.inspect(request)))?.value;
+  });
