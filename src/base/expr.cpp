@@ -211,6 +211,15 @@ bool Expr::is_nonnegative() const {
 
 bool Expr::is_multiple_of(std::int64_t factor) const { return content(*this) % factor == 0; }
 
+void Expr::collect_symbols(std::vector<int>& ids) const {
+  any_atom(*this, [&](const Atom& atom) {
+    if (atom.kind == Kind::symbol && !contains(ids, atom.id)) ids.push_back(atom.id);
+    atom.a.collect_symbols(ids);
+    atom.b.collect_symbols(ids);
+    return false;
+  });
+}
+
 Expr Expr::with_index(int index_id, const Expr& value) const {
   if (!depends_on(index_id)) return *this;
   Expr total = constant_;

@@ -47,6 +47,7 @@ class Expr {
   // These two are true only where that can be proved.
   bool is_nonnegative() const;
   bool is_multiple_of(std::int64_t factor) const;
+  void collect_symbols(std::vector<int>& ids) const;
 
   Expr with_index(int index_id, const Expr& value) const;
   std::int64_t evaluate(std::span<const std::int64_t> symbols) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,12 +30,14 @@ struct Options {
   std::string shaders;
   std::string planned_device = "webgpu";
   int iterations = 0;
+  std::optional<double> tolerance;
 };
 
 void run_command(const Options& options);
 void compile_command(const Options& options);
 void inspect_command(const Options& options);
 void bench_command(const Options& options);
+void verify_command(const Options& options);
 void devices_command();
 
 // The tensors of --input.

@@ -4,6 +4,7 @@
 #include "api/files.h"
 #include "cli/commands.h"
 #include "device/webgpu/gpu.h"
+#include "runtime/call.h"
 #include "runtime/gpu_compiler.h"
 #include "runtime/steps.h"
 
@@ -53,17 +54,21 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
   report.activation_bytes = std::max(report.activation_bytes, activation_bytes);
 }
 
-Report report_plan(const Instance& instance, const std::string& device) {
+// A graph that has measures is run, on the reference evaluator, as its later sizes come from its results.
+Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device) {
   GpuCompiler compiler(target_named(device));
   Report report{.device = device};
   std::set<std::uint32_t> weights;
-  for (const Staging::Stage& stage : compiler.stages(instance).stages) {
-    if (stage.why_on_cpu.empty()) {
-      report_stage(report, compiler, {stage.graph, instance.symbols}, weights);
-    } else {
-      report.steps.push_back({"cpu", describe_cpu_step(stage)});
-    }
-  }
+  run_to_end(call, inputs,
+             [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
+               if (stage.why_on_cpu.empty()) {
+                 report_stage(report, compiler, {stage.graph, symbols}, weights);
+               } else {
+                 report.steps.push_back({"cpu", describe_cpu_step(stage)});
+               }
+               return call.leg().reads.empty() ? std::vector<Tensor>(stage.graph->outputs.size())
+                                               : run_on_reference(stage, symbols, operands);
+             });
   return report;
 }
 
@@ -104,28 +109,34 @@ void print_signature(const Function& function) {
 void inspect_command(const Options& options) {
   Module module = open_module(options.model, options.load.dims);
   const bool wants_shaders = !options.shaders.empty();
-  Instance instance;
+  std::shared_ptr<const Graph> graph;
+  Report report;
   if (options.plan || wants_shaders || options.graph || !options.load.function.empty()) {
     Program& program = module.program(module.find(options.load.function));
-    instance.graph = program.general_graph();
-    if (options.plan || wants_shaders || (options.graph && !instance.graph)) {
-      instance = program.resolve(given_or_sample_inputs(options, program.inputs()));
+    graph = program.general_graph();
+    if (options.plan || wants_shaders || (options.graph && !graph)) {
+      const std::vector<Tensor> inputs = given_or_sample_inputs(options, program.inputs());
+      Call call(program, inputs);
+      if (options.plan || wants_shaders) {
+        report = report_plan(call, inputs, options.shaders == "glsl" ? "webgl2" : options.planned_device);
+      } else if (!call.resolved().variant->wanted.empty()) {
+        run_to_end(call, inputs);
+      }
+      graph = call.resolved().variant->graph;
     }
   }
   module.check();
-  const std::string device = options.shaders == "glsl" ? "webgl2" : options.planned_device;
-  const Report report = options.plan || wants_shaders ? report_plan(instance, device) : Report();
   if (options.json) {
     std::string fields =
         str(R"("name":{},"functions":{})", json_string(module.name()), functions_json(module));
-    if (options.graph) fields += str(R"(,"graph":{})", json_string(to_string(*instance.graph)));
+    if (options.graph) fields += str(R"(,"graph":{})", json_string(to_string(*graph)));
     if (options.plan) fields += str(R"(,"plan":{})", plan_json(report));
     if (wants_shaders) fields += str(R"(,"shaders":[{}])", join(report.shaders, ",", json_string));
     return fmt::println("{{{}}}", fields);
   }
   if (!wants_shaders) fmt::println("{}", module.name());
   for (std::size_t i = 0; !wants_shaders && i < module.size(); ++i) print_signature(module.signature(i));
-  if (options.graph) fmt::print("{}", to_string(*instance.graph));
+  if (options.graph) fmt::print("{}", to_string(*graph));
   if (options.plan) print_plan(report);
   for (std::size_t i = 0; wants_shaders && i < report.shaders.size(); ++i) {
     fmt::println("// shader {}\n{}", i, report.shaders[i]);

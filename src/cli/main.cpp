@@ -77,6 +77,14 @@ class CommandLine {
     bench.add_option("--iterations", options_.iterations, "Timed runs (default: a second's worth)")
         ->check(CLI::PositiveNumber);
 
+    CLI::App& verify = add_command(
+        "verify", "Compare the GPU with the reference, and name the node where they part", verify_command);
+    verify.add_flag("--json", options_.json, "Print JSON");
+    verify
+        .add_option("--tolerance", options_.tolerance,
+                    "The largest relative error (default: 1e-4, or 1e-2 for f16)")
+        ->check(CLI::NonNegativeNumber);
+
     app_.add_subcommand("devices", "List the devices that can run models")->callback(devices_command);
   }
 

@@ -56,7 +56,40 @@ bool is_constant(const Graph& graph, const Node& node) {
          std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].is_constant; });
 }
 
+void collect_symbols(const Node& node, std::vector<int>& ids) {
+  for (const Shape* sizes : {&node.shape, &node.offsets}) {
+    for (const Dim& size : *sizes) size.collect_symbols(ids);
+  }
+  for (const WindowAxis& axis : node.window) {
+    axis.before.collect_symbols(ids);
+    axis.after.collect_symbols(ids);
+  }
+  for (NodeId id = 0; node.body && id < node.body->size(); ++id) collect_symbols((*node.body)[id], ids);
+}
+
+std::vector<int> counted_from(int first, std::vector<int> ids) {
+  std::erase_if(ids, [&](int id) { return id < first; });
+  for (int& id : ids) id -= first;
+  return ids;
+}
+
 }  // namespace
+
+Dim Measures::symbol(int position) const {
+  return Expr::symbol(first_symbol + position, str("measured{}", position));
+}
+
+std::vector<int> Measures::used_by(const Expr& size) const {
+  std::vector<int> ids;
+  if (!nodes.empty()) size.collect_symbols(ids);
+  return counted_from(first_symbol, ids);
+}
+
+std::vector<int> Measures::used_by(const Node& node) const {
+  std::vector<int> ids;
+  if (!nodes.empty()) collect_symbols(node, ids);
+  return counted_from(first_symbol, ids);
+}
 
 std::int64_t WindowAxis::span() const { return checked_add(checked_mul(size - 1, dilation), 1); }
 
@@ -87,6 +120,7 @@ void Graph::assume(Condition condition) {
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.size());
   for (const NodeId id : graph.outputs) ++uses[id];
+  for (const NodeId id : graph.measures.nodes) ++uses[id];
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (uses[id] == 0) continue;
     for (const NodeId operand : graph[id].operands) ++uses[operand];

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -49,7 +50,11 @@ enum class Op : std::uint8_t {
   // A condition, the values that it carries, and those that it only reads. The body takes them all and gives
   // the first two kinds again, for as long as the condition holds. axes = {which of those this node is}.
   loop,
-  retile,  // x, unchanged, but written to memory anew. Only lowering adds it.
+  // Listings: listings.h describes them. They run on the CPU.
+  compact,   // mask
+  distinct,  // rows; axes = {whether sorted}
+  suppress,  // boxes, scores, limits; offsets = {the most of one class}
+  retile,    // x, unchanged, but written to memory anew. Only lowering adds it.
 
   // Composites: composites.h gives their meaning in the ops above.
   softmax,      // x; axes
@@ -63,6 +68,7 @@ inline constexpr std::int64_t kIndexed = -1;
 std::string_view to_string(Op op);
 inline bool is_view(Op op) { return op >= Op::reshape && op <= Op::slice; }
 inline bool is_elementwise(Op op) { return op >= Op::map && op <= Op::select; }
+inline bool is_listing(Op op) { return op >= Op::compact && op <= Op::suppress; }
 inline bool is_composite(Op op) { return op >= Op::softmax; }
 
 // Output o and tap t read position o * stride + t * dilation - before, in an input that has
@@ -109,6 +115,21 @@ struct Node {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
+// By position among a graph's measures.
+using Readings = std::map<int, std::int64_t>;
+
+// The i64 scalars that a call computes and then reads on the host, such as how many boxes were found.
+struct Measures {
+  std::vector<NodeId> nodes;  // a constant one only holds a place
+  int first_symbol = 0;       // sizes may use measure k as symbol first_symbol + k
+  Readings known;             // what import took for granted instead, which each call checks
+
+  Dim symbol(int position) const;
+  // The positions of the measures that these use.
+  std::vector<int> used_by(const Expr& size) const;
+  std::vector<int> used_by(const Node& node) const;
+};
+
 class Graph {
  public:
   // Appends the node, unless an equal one is there already.
@@ -122,6 +143,7 @@ class Graph {
   std::vector<NodeId> inputs;
   std::vector<NodeId> outputs;
   std::vector<Condition> assumptions;
+  Measures measures;
   std::shared_ptr<const std::string> origin;  // given to each node that is added
 
  private:
@@ -129,7 +151,7 @@ class Graph {
   std::unordered_multimap<std::uint64_t, NodeId> by_fingerprint_;
 };
 
-// How often each node is an output, or an operand of a node that an output needs. Zero means dead.
+// How often each node is an output or a measure, or an operand of a node that one needs. Zero means dead.
 std::vector<int> count_uses(const Graph& graph);
 
 // Throws if a node's type, shape or fields do not follow from its operands.

@@ -288,6 +288,16 @@ Value gather(Value x, const std::vector<Value>& indexes, Ints axes, Shape shape)
 }
 
 Value take(Value x, Value indexes, std::int64_t axis) {
+  // A slice is a view, and the turns of an unrolled loop can share its shader.
+  if (const Dim& size = x.dim(axis);
+      indexes.op() == Op::literal && indexes.rank() == 0 && size.is_constant()) {
+    const auto index = element<std::int64_t>(indexes.node().value, 0);
+    if (is_signed_int(indexes.dtype()) && index >= 0 && index < size.constant()) {
+      Shape rest = x.shape();
+      rest.erase(rest.begin() + axis);
+      return reshape(slice_axis(x, axis, index, 1), rest);
+    }
+  }
   Shape shape(x.shape().begin(), x.shape().begin() + axis);
   shape.insert(shape.end(), indexes.shape().begin(), indexes.shape().end());
   Shape index_shape = indexes.shape();

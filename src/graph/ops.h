@@ -27,9 +27,11 @@ struct Value {
 
 using Values = std::vector<Value>;
 
-// Thrown by an import that cannot go on without knowing more: the sizes, and the values of these inputs.
+// Thrown by an import that cannot go on without the values of these inputs, or of these measures. With
+// neither, it needs the sizes.
 struct NeedsFacts {
   std::vector<int> values;
+  std::vector<int> measures;
 };
 
 // Adds a finished node, merging it with the view below it where the two are one view.

@@ -33,10 +33,11 @@ std::string fields_text(const Node& node) {
 }  // namespace
 
 std::string_view to_string(Op op) {
-  constexpr std::array kNames{
-      "input", "literal", "weight",  "dim",    "iota",   "reshape", "transpose",   "broadcast",  "slice",
-      "map",   "cast",    "bitcast", "select", "pad",    "concat",  "gather",      "reduce",     "matmul",
-      "conv",  "pool",    "scatter", "loop",   "retile", "softmax", "log_softmax", "layer_norm", "rms_norm"};
+  constexpr std::array kNames{"input",     "literal",   "weight",  "dim",         "iota",       "reshape",
+                              "transpose", "broadcast", "slice",   "map",         "cast",       "bitcast",
+                              "select",    "pad",       "concat",  "gather",      "reduce",     "matmul",
+                              "conv",      "pool",      "scatter", "loop",        "compact",    "distinct",
+                              "suppress",  "retile",    "softmax", "log_softmax", "layer_norm", "rms_norm"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::rms_norm) + 1);
   return kNames.at(static_cast<std::size_t>(op));
 }
@@ -55,6 +56,9 @@ std::string to_string(const Graph& graph) {
     if (node.body && std::exchange(shown, node.body.get()) != node.body.get()) {
       text += str("{{\n{}}}\n", *node.body);
     }
+  }
+  for (int k = 0; k < std::ssize(graph.measures.nodes); ++k) {
+    text += str("{} = %{}\n", graph.measures.symbol(k), graph.measures.nodes[k]);
   }
   return text + str("return {}\n", join(graph.outputs, ", ", reference));
 }

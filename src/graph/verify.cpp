@@ -44,6 +44,9 @@ class NodeCheck {
       case Op::pool: return unary() && slides() && n.shape.back() == operand(0).shape.back();
       case Op::scatter: return scatters();
       case Op::loop: return loops();
+      case Op::compact:
+      case Op::distinct:
+      case Op::suppress: return lists();
       case Op::retile: return unary() && same_shapes(0);
       case Op::softmax:
       case Op::log_softmax:
@@ -151,6 +154,19 @@ class NodeCheck {
            alike(node_, operand(node_.axes[0]));
   }
 
+  bool lists() const {
+    if (node_.dtype != DType::i32 || node_.rank() != 1 || !arity(node_.op == Op::suppress ? 3 : 1)) {
+      return false;
+    }
+    const Dim room = node_.shape[0] - 1;
+    if (node_.op == Op::compact) return operand(0).dtype == DType::boolean && operand(0).shape == Shape{room};
+    if (node_.op == Op::distinct) return operand(0).rank() == 2 && node_.axes.size() == 1 && room == x(0) * 3;
+    const Shape& scores = operand(1).shape;
+    return operands_from(0, [](const Node& n) { return n.dtype == DType::f32; }) && scores.size() == 3 &&
+           operand(0).shape == Shape{scores[0], scores[2], 4} && operand(2).shape == Shape{2} &&
+           node_.offsets.size() == 1 && room == scores[0] * scores[1] * min(scores[2], node_.offsets[0]);
+  }
+
   bool multiplies() const {
     const int rank = node_.rank();
     if (!arity(2) || !same_types(0) || !is_float(node_.dtype) || rank < 2) return false;
@@ -194,6 +210,9 @@ void verify(const Graph& graph) {
          type_text(node), node.origin ? ", from " + *node.origin : "");
   }
   for (const NodeId id : graph.outputs) ensure(id >= 0 && id < graph.size(), "outputs are nodes");
+  for (const NodeId id : graph.measures.nodes) {
+    ensure(graph[id].dtype == DType::i64 && graph[id].rank() == 0, "a measure is an i64 scalar");
+  }
   for (const NodeId id : graph.inputs) ensure(graph[id].op == Op::input, "inputs are input nodes");
 }
 

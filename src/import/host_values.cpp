@@ -13,24 +13,44 @@ namespace {
 
 // An input this small is taken for a parameter. A larger one is data, and each call would import again.
 constexpr std::int64_t kMaxPinnedElements = 256;
+constexpr std::int64_t kMaxPinnedFloats = 16;
 
-// The non-constant nodes that x needs, in dependency order. Asks for the inputs among them.
-std::set<NodeId> open_nodes(Value x) {
-  const Graph& graph = *x.graph;
-  std::set<NodeId> seen;
+bool is_parameter(const Node& input) {
+  const std::int64_t most = is_float(input.dtype) ? kMaxPinnedFloats : kMaxPinnedElements;
+  // A negative position is that of a value which a loop carries.
+  return input.axes[0] >= 0 && is_static(input.shape) && product(input.shape).constant() <= most &&
+         (input.rank() <= 1 || !is_float(input.dtype));
+}
+
+// Each element of x, as a measure.
+std::vector<int> measure_elements(Value x) {
+  if (!is_static(x.shape())) throw NeedsFacts{};
+  const std::int64_t count = product(x.shape()).constant();
+  if (count > kMaxPinnedElements) unsupported("{} values from the data shape the graph", count);
+  std::vector<int> positions;
+  for (const std::int64_t i : range(0, count)) {
+    positions.push_back(measure(slice_axis(reshape(x, {count}), 0, i, 1)));
+  }
+  return positions;
+}
+
+// The non-constant nodes that x needs, in dependency order, down to those that are to be measured. Asks for
+// the inputs among them.
+std::map<NodeId, Dependence> open_nodes(Value x) {
+  std::map<NodeId, Dependence> seen;
   std::vector<int> inputs;
-  for (std::vector<NodeId> pending{x.id}; !pending.empty();) {
-    const NodeId id = pending.back();
+  for (std::vector<std::pair<NodeId, bool>> pending{{x.id, true}}; !pending.empty();) {
+    const auto [id, may_be_data] = pending.back();
     pending.pop_back();
-    const Node& node = graph[id];
-    if (node.is_constant || !seen.insert(id).second) continue;
-    pending.insert(pending.end(), node.operands.begin(), node.operands.end());
-    if (node.op != Op::input) continue;
-    // A negative position is a loop's parameter.
-    if (node.axes[0] < 0 || product(node.shape).constant() > kMaxPinnedElements) {
-      unsupported("a size or an axis is computed from the data");
-    }
-    inputs.push_back(static_cast<int>(node.axes[0]));
+    const Node& node = (*x.graph)[id];
+    if (node.is_constant || seen.contains(id)) continue;
+    const bool is_data = may_be_data && dependence_of({x.graph, id}) == Dependence::data;
+    // The other sizes in a list stay as they are, such as a -1.
+    const bool is_measured = is_data && node.op != Op::concat && node.op != Op::reshape;
+    seen[id] = is_measured ? Dependence::data : Dependence::sizes;
+    if (is_measured) continue;
+    for (const NodeId operand : node.operands) pending.emplace_back(operand, is_data);
+    if (node.op == Op::input) inputs.push_back(static_cast<int>(node.axes[0]));
   }
   if (!inputs.empty()) throw NeedsFacts{inputs};
   return seen;
@@ -42,7 +62,11 @@ class SymbolicEvaluator {
   explicit SymbolicEvaluator(Graph& graph) : graph_(graph) {}
 
   Shape run(Value x) {
-    for (const NodeId id : open_nodes(x)) {
+    for (const auto [id, dependence] : open_nodes(x)) {
+      if (dependence == Dependence::data) {
+        values_[id] = measured({&graph_, id});
+        continue;
+      }
       try {
         values_[id] = compute(graph_[id]);
       } catch (const Error&) {
@@ -55,6 +79,16 @@ class SymbolicEvaluator {
   }
 
  private:
+  Shape measured(Value x) const {
+    Shape sizes;
+    for (const int position : measure_elements(x)) {
+      const auto known = graph_.measures.known.find(position);
+      sizes.push_back(known != graph_.measures.known.end() ? known->second
+                                                           : graph_.measures.symbol(position));
+    }
+    return sizes;
+  }
+
   Shape value(NodeId id) const {
     if (!graph_[id].is_constant) return values_.at(id);
     const Tensor tensor = evaluate_constant(graph_, id);
@@ -162,7 +196,63 @@ class SymbolicEvaluator {
   std::map<NodeId, Shape> values_;
 };
 
+// Floats are read as their bits.
+Tensor read_measures(Value x) {
+  const DType wide = x.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const DType bits = !is_float(x.dtype()) ? x.dtype() : wide == DType::f64 ? DType::i64 : DType::i32;
+  const std::vector<int> positions = measure_elements(is_float(x.dtype()) ? bitcast(cast(x, wide), bits) : x);
+  Ints values;
+  for (const int position : positions) {
+    const auto known = x.graph->measures.known.find(position);
+    if (known == x.graph->measures.known.end()) throw NeedsFacts{.measures = positions};
+    values.push_back(known->second);
+  }
+  const Value read = literal(*x.graph, make_tensor(bits, sizes_of(x.shape()), values));
+  return host_tensor(is_float(x.dtype()) ? cast(bitcast(read, wide), x.dtype()) : read);
+}
+
 }  // namespace
+
+Dependence dependence_of(Value x) {
+  Dependence found = Dependence::sizes;
+  std::set<std::pair<NodeId, bool>> seen;
+  for (std::vector<std::pair<NodeId, bool>> pending{{x.id, false}}; !pending.empty();) {
+    const auto [id, is_worked] = pending.back();
+    pending.pop_back();
+    const Node& node = (*x.graph)[id];
+    if (node.is_constant || !seen.emplace(id, is_worked).second) continue;
+    if (node.op == Op::input) {
+      if (is_worked || !is_parameter(node)) return Dependence::data;
+      found = Dependence::parameters;
+    }
+    for (const NodeId operand : node.operands)
+      pending.emplace_back(operand, is_worked || node.op >= Op::reduce);
+  }
+  return found;
+}
+
+bool is_inside_loop(Value x) {
+  const Graph& graph = *x.graph;
+  std::vector<bool> needed(x.id + 1);
+  needed[x.id] = true;
+  for (NodeId id = x.id; id >= 0; --id) {
+    if (!needed[id]) continue;
+    if (graph[id].op == Op::input && graph[id].axes[0] < 0) return true;
+    for (const NodeId operand : graph[id].operands) needed[operand] = true;
+  }
+  return false;
+}
+
+int measure(Value x) {
+  Graph& graph = *x.graph;
+  x = cast(reshape(x, {}), DType::i64);
+  std::vector<NodeId>& nodes = graph.measures.nodes;
+  const auto position = static_cast<int>(std::ranges::find(nodes, x.id) - nodes.begin());
+  if (position < std::ssize(nodes)) return position;
+  if (is_inside_loop(x)) unsupported("a size changes from turn to turn");
+  nodes.push_back(x.id);
+  return position;
+}
 
 Shape host_dims(Value x) {
   if (!is_int(x.dtype())) invalid("expected integers, not {}", type_text(x.node()));
@@ -171,6 +261,7 @@ Shape host_dims(Value x) {
 
 Tensor host_tensor(Value x) {
   if (x.node().is_constant) return evaluate_constant(*x.graph, x.id);
+  if (dependence_of(x) == Dependence::data) return read_measures(x);
   const Shape values = SymbolicEvaluator(*x.graph).run(x);
   if (!is_static(values)) throw NeedsFacts{};
   return make_tensor(x.dtype(), sizes_of(x.shape()), sizes_of(values));

@@ -5,9 +5,23 @@
 
 namespace weft {
 
-// Both throw NeedsFacts where the answer depends on the call.
+// What it takes to know a value.
+enum class Dependence : std::uint8_t {
+  sizes,       // at most the open dims
+  parameters,  // small inputs, whose values can be facts of the import
+  data,        // running the graph
+};
 
-// The elements of a small integer tensor, as expressions of the open dims.
+Dependence dependence_of(Value x);
+// Whether it comes from a value that a loop op carries, and so cannot be measured.
+bool is_inside_loop(Value x);
+
+// Makes an integer or bool scalar a measure of its graph, and gives its position.
+int measure(Value x);
+
+// These throw NeedsFacts where the answer depends on the call.
+
+// The elements of a small integer tensor, as expressions of the open dims and of measures.
 Shape host_dims(Value x);
 Tensor host_tensor(Value x);
 

@@ -7,6 +7,7 @@
 #include "graph/ops.h"
 #include "kernels/elements.h"
 #include "lower/prepare.h"
+#include "lower/split.h"
 
 namespace weft {
 namespace {
@@ -81,6 +82,9 @@ class Fuser {
            splat_of(graph_, id) == nullptr;
   }
 
+  // One that is too large is computed wherever it is read.
+  bool may_store(NodeId id) const { return !is_too_large(graph_[id], target_); }
+
   void store(NodeId id) {
     const Node& node = graph_[id];
     const State& state = nodes_[id];
@@ -99,8 +103,9 @@ class Fuser {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (!nodes_[id].live) continue;
-      ensure(node.dtype != DType::f64 && (node.op != Op::loop || fusion_.is_weight[id]),
-             "f64 and loops are on the CPU");
+      ensure(node.dtype != DType::f64 &&
+                 ((node.op != Op::loop && !is_listing(node.op)) || fusion_.is_weight[id]),
+             "f64, loops and listings are on the CPU");
       if (node.op == Op::input || fusion_.is_weight[id]) {
         const bool padded = target_.draws && node.op != Op::input && byte_width(node.dtype) == 4;
         fusion_.storage[id] = Storage{node.dtype, padded ? with_rows_in_texels(node.shape) : node.shape};
@@ -161,7 +166,7 @@ class Fuser {
       const NodeId next = waiting.extract(waiting.begin()).value();
       const Node& node = graph_[next];
       const bool renames = (node.op == Op::reshape || node.op == Op::transpose) && closed && waiting.empty();
-      if (nodes_[next].anchor >= 0 || !(renames || is_elementwise(node.op))) break;
+      if (nodes_[next].anchor >= 0 || !may_store(next) || !(renames || is_elementwise(node.op))) break;
       // The anchor's results come as vectors, which 64-bit integers cannot be.
       if (ir::is_wide(node.dtype) || ir::is_wide(graph_[node.operands.back()].dtype)) break;
       for (const NodeId operand : node.operands) {
@@ -208,7 +213,7 @@ class Fuser {
       // One more load for each element of a sum costs less than a kernel for its smaller terms.
       const bool repeated =
           demand.paths > 1 || (demand.broadcast && (node.op != Op::map || node.fn != Fn::add));
-      if (repeated && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0) store(id);
+      if (repeated && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0 && may_store(id)) store(id);
       if (is_stored(id)) demand = {1, Hasher().add(id).value()};
       if (rereads(node.op)) demand.paths = 2;
       for (std::size_t i = 0; i < node.operands.size(); ++i) {
@@ -246,6 +251,7 @@ class Fuser {
     // A convolution reads each pixel many times, so it pays to bring the channels together first.
     if (!target_.draws && node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
         graph_[node.operands[0]].shape.back().is_multiple_of(4) && is_computed(node.operands[0]) &&
+        may_store(node.operands[0]) &&
         !loads_as_vector(graph_, fusion_.storage, node.operands[0], node.rank() - 1)) {
       store(node.operands[0]);
     }
@@ -256,7 +262,8 @@ class Fuser {
       std::set<NodeId> inlined;
       for (const NodeId member : members) measure(member, inlined);
       const bool binds = std::ssize(nodes_[id].reads) <= max_reads_;
-      if (binds && nodes_[id].cost <= kMaxInlinedOps) return;
+      std::erase_if(inlined, [&](NodeId part) { return !may_store(part); });
+      if (binds && (nodes_[id].cost <= kMaxInlinedOps || inlined.empty())) return;
       if (inlined.empty()) {
         unsupported("{} reads more tensors than one kernel can bind", node.origin ? *node.origin : "a node");
       }
@@ -312,6 +319,11 @@ Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) 
   Fusion fusion{.graph = prepare_for(graph, target)};
   fusion.storage.resize(fusion.graph.size());
   fusion.is_weight = find_weights(fusion.graph);
+  for (NodeId id = 0; id < fusion.graph.size(); ++id) {
+    const Node& node = fusion.graph[id];
+    // The parts of a weight stay apart.
+    if (node.op == Op::concat && is_too_large(node, target)) fusion.is_weight[id] = false;
+  }
   Fuser(fusion, target, boundary).run();
   return fusion;
 }

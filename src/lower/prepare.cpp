@@ -6,6 +6,7 @@
 
 #include "graph/composites.h"
 #include "lower/fusion.h"
+#include "lower/split.h"
 #include "passes/rewrite.h"
 
 namespace weft {
@@ -99,6 +100,11 @@ Graph prepare_for(const Graph& graph, const Target& target) {
     }
     return split_long_concat(x, target.bindings - 1);
   });
+  for (NodeId id = 0; id < result.size(); ++id) {
+    if (!is_too_large(result[id], target)) continue;
+    result = split_large_tensors(result, target);
+    break;
+  }
   if (target.draws) {
     result = rewrite(result, [](Value x, const Rewriter&) {
       return x.op() == Op::reduce ? reduce_in_stages(x.node().fn, x.operand(0), x.node().axes) : x;

@@ -16,6 +16,7 @@ std::string_view cpu_reason(const Graph& graph, const Node& node) {
   const auto is_f64 = [&](NodeId id) { return graph[id].dtype == DType::f64; };
   if (node.dtype == DType::f64 || std::ranges::any_of(node.operands, is_f64)) return "f64";
   if (node.op == Op::loop) return "a loop";
+  if (is_listing(node.op)) return to_string(node.op);
   if (node.op != Op::scatter) return {};
   const Dim pairs =
       (node.fn == Fn::second ? node.shape[0] : product(node.shape)) * graph[node.operands[1]].shape[0];
@@ -25,7 +26,11 @@ std::string_view cpu_reason(const Graph& graph, const Node& node) {
 // Even levels are on the GPU, and odd ones on the CPU.
 class Splitter {
  public:
-  explicit Splitter(const Graph& graph) : graph_(graph), nodes_(graph.size()) {}
+  explicit Splitter(const Graph& graph) : graph_(graph), nodes_(graph.size()), wanted_(graph.outputs) {
+    for (const NodeId id : graph.measures.nodes) {
+      if (!graph[id].is_constant) wanted_.push_back(id);
+    }
+  }
 
   // False if all is on the GPU.
   bool assign_levels() {
@@ -34,27 +39,31 @@ class Splitter {
       const Node& node = graph_[id];
       Placed& own = nodes_[id];
       own.varies = node.op == Op::input;
+      own.earliest = after_measures(id);
       for (const NodeId operand : node.operands) {
         own.level = std::max(own.level, nodes_[operand].level);
         own.varies = own.varies || nodes_[operand].varies;
+        own.earliest = std::max(own.earliest, nodes_[operand].earliest);
       }
       if (node.op == Op::input) continue;
       if (is_weight[id] && node.dtype != DType::f64) {
         own.level = kAnywhere;
       } else if (!cpu_reason(graph_, node).empty()) {
-        own.level = std::max(own.level, 0) | 1;
-      } else if (own.level == kAnywhere ? own.varies : own.level % 2 == 1 && node.op >= Op::reduce) {
+        own.level = std::max(own.level, own.earliest) | 1;
+      } else if (own.level < own.earliest && (own.varies || own.level != kAnywhere)) {
+        own.level = on_gpu_from(own.earliest);
+      } else if (own.level % 2 == 1 && node.op >= Op::reduce) {
         // Light work after a CPU step stays there, as it may lead straight to another.
         ++own.level;
       }
     }
-    for (const NodeId id : graph_.outputs) levels_ = std::max(levels_, output_level(id) + 1);
-    return levels_ > 1;
+    for (const NodeId id : wanted_) levels_ = std::max(levels_, output_level(id) + 1);
+    return levels_ > 1 || wanted_.size() > graph_.outputs.size();
   }
 
   Staging split() {
     std::vector<Part> parts(levels_);
-    for (const NodeId id : graph_.outputs) parts[output_level(id)].results.push_back(id);
+    for (const NodeId id : wanted_) parts[output_level(id)].results.push_back(id);
     // Later stages say what they need of the earlier ones.
     for (int level = levels_ - 1; level >= 0; --level) {
       build(parts[level], level);
@@ -79,6 +88,10 @@ class Splitter {
       staging.stages.push_back(std::move(stage));
     }
     for (const NodeId id : graph_.outputs) staging.outputs.push_back(made.extract(id).mapped());
+    for (int k = 0; k < std::ssize(graph_.measures.nodes); ++k) {
+      const NodeId id = graph_.measures.nodes[k];
+      if (!graph_[id].is_constant) staging.measures[k] = made.extract(id).mapped();
+    }
     return staging;
   }
 
@@ -89,6 +102,7 @@ class Splitter {
   struct Placed {
     int level = kAnywhere;
     bool varies = false;  // with the inputs
+    int earliest = 0;     // the first level at which its sizes are known
   };
 
   struct Part {
@@ -98,8 +112,30 @@ class Splitter {
     std::string why;
   };
 
+  static int on_gpu_from(int level) { return level + level % 2; }
+
   int output_level(NodeId id) const {
-    return std::max(nodes_[id].level, graph_[id].dtype == DType::f64 ? 1 : 0);
+    const Placed& own = nodes_[id];
+    if (own.level != kAnywhere) return own.level;
+    return graph_[id].dtype == DType::f64 ? own.earliest | 1 : on_gpu_from(own.earliest);
+  }
+
+  // A loop also waits for what import took for granted, as it might never end if that is wrong.
+  int after_measures(NodeId id) const {
+    const Measures& measures = graph_.measures;
+    std::vector<int> awaited = measures.used_by(graph_[id]);
+    for (const auto& [position, value] : measures.known) {
+      if (graph_[id].op == Op::loop && position < std::ssize(measures.nodes) &&
+          measures.nodes[position] < id) {
+        awaited.push_back(position);
+      }
+    }
+    int level = 0;
+    for (const int position : awaited) {
+      ensure(measures.nodes.at(position) < id, "a measure comes before the sizes that use it");
+      level = std::max(level, output_level(measures.nodes[position]) + 1);
+    }
+    return level;
   }
 
   void build(Part& part, int level) const {
@@ -147,6 +183,7 @@ class Splitter {
 
   const Graph& graph_;
   std::vector<Placed> nodes_;
+  std::vector<NodeId> wanted_;  // the outputs and the measures
   int levels_ = 1;
 };
 

@@ -22,6 +22,8 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
     rewriter.uses_[replaced.id] += uses[id];
   }
   for (const NodeId id : graph.outputs) result.outputs.push_back(replacement[id]);
+  result.measures = graph.measures;
+  for (NodeId& id : result.measures.nodes) id = replacement[id];
   verify(result);
   return result;
 }

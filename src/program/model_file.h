@@ -16,6 +16,8 @@ namespace weft {
 struct Facts {
   std::vector<Shape> shapes;     // one for each input; open dims are symbols
   std::map<int, Tensor> values;  // by input position
+  int symbols = 0;               // how many the shapes use
+  Readings readings;
 };
 
 struct Function {
@@ -31,8 +33,11 @@ class ModelFile {
   ModelFile& operator=(const ModelFile&) = delete;
   virtual ~ModelFile() = default;
 
-  // May throw NeedsFacts.
-  virtual Graph import(std::size_t function, const Facts& facts) const = 0;
+  // Fills a new graph. If it throws NeedsFacts, the graph has all that was built until then.
+  void import(std::size_t function, const Facts& facts, Graph& graph) const {
+    graph.measures = {.first_symbol = facts.symbols, .known = facts.readings};
+    for (const Value result : build(function, facts, graph)) graph.outputs.push_back(result.id);
+  }
   // Checks the file's first bytes, as they come, and once it has all come, throws if any was wrong.
   virtual void check_bytes(std::int64_t /*arrived*/) {}
 
@@ -40,6 +45,21 @@ class ModelFile {
   std::vector<Function> functions;
   // Other files that hold weights, by path from the model's folder. The host fills these in before import.
   std::map<std::string, SourcePtr> external_files;
+
+ protected:
+  // Adds the inputs. Those whose values are facts come as literals.
+  Values arguments(std::size_t function, const Facts& facts, Graph& graph) const {
+    Values values;
+    for (const Declaration& declared : functions.at(function).inputs) {
+      const auto pinned = facts.values.find(static_cast<int>(values.size()));
+      const Value x = input(graph, declared.dtype, facts.shapes.at(values.size()));
+      values.push_back(pinned == facts.values.end() ? x : literal(graph, pinned->second));
+    }
+    return values;
+  }
+
+ private:
+  virtual Values build(std::size_t function, const Facts& facts, Graph& graph) const = 0;
 };
 
 }  // namespace weft

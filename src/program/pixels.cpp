@@ -16,18 +16,11 @@ class BuiltIn final : public ModelFile {
     functions = {{"main", std::move(declared), {{.name = "result"}}}};
   }
 
-  Graph import(std::size_t /*function*/, const Facts& facts) const override {
-    const std::vector<Declaration>& inputs = functions[0].inputs;
-    Graph graph;
-    std::vector<Value> values;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      values.push_back(input(graph, inputs[i].dtype, facts.shapes[i]));
-    }
-    graph.outputs = {body_(values).id};
-    return graph;
+ private:
+  Values build(std::size_t function, const Facts& facts, Graph& graph) const override {
+    return {body_(arguments(function, facts, graph))};
   }
 
- private:
   Body body_;
 };
 

@@ -85,6 +85,9 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
     case Op::bitcast: return {node.dtype, shape, operands[0].bytes()};
     case Op::scatter: reference::scatter(node.fn, operands, out); break;
     case Op::loop: return run_loop(node, operands, symbols).at(node.axes[0]);
+    case Op::compact: reference::compact(operands[0], out); break;
+    case Op::distinct: reference::distinct(operands[0], node.axes[0] != 0, out); break;
+    case Op::suppress: reference::suppress(operands, node.offsets[0].evaluate(symbols), out); break;
     case Op::select: reference::select(operands, out); break;
     case Op::pad: reference::pad(node, operands, symbols, out); break;
     case Op::concat: reference::concat(node, operands, out); break;

@@ -47,4 +47,9 @@ void matmul(const Tensor& a, const Tensor& b, Tensor& out);
 void conv(const Node& node, Operands operands, const Ints& symbols, Tensor& out);
 void pool(const Node& node, const Tensor& x, const Ints& symbols, Tensor& out);
 
+// listings.cpp
+void compact(const Tensor& mask, Tensor& out);
+void distinct(const Tensor& rows, bool is_sorted, Tensor& out);
+void suppress(Operands operands, std::int64_t most, Tensor& out);
+
 }  // namespace weft::reference

@@ -2,18 +2,31 @@
 
 #include "base/math.h"
 #include "graph/ops.h"
+#include "lower/split.h"
 #include "reference/evaluate.h"
 #include "runtime/recorder.h"
 
 namespace weft {
 
-const Staging& GpuCompiler::stages(const Instance& instance) {
-  const auto* known = stagings_.find([&](const auto& entry) { return entry.first == instance.graph; });
-  return (known != nullptr ? *known : stagings_.add({instance.graph, split_into_stages(instance.graph)}))
-      .second;
+// Only a graph of fixed sizes can have its large tensors split.
+const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
+  const Graph& graph = *instance.graph;
+  const auto outgrows = [&](std::int64_t id) {
+    const Node& node = graph[static_cast<NodeId>(id)];
+    return !is_view(node.op) && !is_static(node.shape) && is_too_large(node, target_, &instance.symbols);
+  };
+  if (std::ranges::none_of(range(0, graph.size()), outgrows)) return plan_as_given(instance, boundary);
+  const auto* known = at_own_sizes_.find([&](const auto& entry) {
+    return entry.first.graph == instance.graph && entry.first.symbols == instance.symbols;
+  });
+  if (known == nullptr) {
+    known =
+        &at_own_sizes_.add({instance, std::make_shared<const Graph>(with_sizes(graph, instance.symbols))});
+  }
+  return plan_as_given({known->second, instance.symbols}, boundary);
 }
 
-const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
+const Plan& GpuCompiler::plan_as_given(const Instance& instance, const Boundary& boundary) {
   const auto same_formats = [](const std::vector<Placement>& a, const std::vector<Placement>& b) {
     return std::ranges::equal(a, b, {}, &Placement::format, &Placement::format);
   };

@@ -6,7 +6,6 @@
 
 #include "base/recent.h"
 #include "lower/plan.h"
-#include "lower/stages.h"
 #include "runtime/command_list.h"
 #include "runtime/program.h"
 
@@ -16,8 +15,7 @@ class GpuCompiler final : public Resources {
  public:
   explicit GpuCompiler(const Target& target) : target_(target) {}
 
-  // These references hold until the next call. The others take the instance of one stage.
-  const Staging& stages(const Instance& instance);
+  // These take the instance of one stage. The plan holds until the next call.
   const Plan& plan(const Instance& instance, const Boundary& boundary = {});
   CommandList record(const Instance& instance, const Boundary& boundary = {});
 
@@ -38,11 +36,12 @@ class GpuCompiler final : public Resources {
     Ints shape;  // as stored
   };
 
+  const Plan& plan_as_given(const Instance& instance, const Boundary& boundary);
   std::uint32_t shader_id(const std::string& text);
   std::uint32_t weight_id(Weight weight);
 
   Target target_;
-  Recent<std::pair<std::shared_ptr<const Graph>, Staging>> stagings_{32};
+  Recent<std::pair<Instance, std::shared_ptr<const Graph>>> at_own_sizes_{8};
   Recent<CachedPlan> plans_{32};
   std::unordered_map<std::string, std::uint32_t> shader_ids_;
   std::vector<const std::string*> shaders_;

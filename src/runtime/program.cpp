@@ -4,6 +4,7 @@
 
 #include "base/math.h"
 #include "passes/passes.h"
+#include "runtime/call.h"
 
 namespace weft {
 namespace {
@@ -22,7 +23,8 @@ bool fits(const Declaration& declared, const Argument& given) {
 }
 
 bool same_facts(const Facts& a, const Facts& b) {
-  return a.shapes == b.shapes && std::ranges::equal(a.values, b.values, [](const auto& x, const auto& y) {
+  return a.shapes == b.shapes && a.readings == b.readings &&
+         std::ranges::equal(a.values, b.values, [](const auto& x, const auto& y) {
            return x.first == y.first && identical(x.second, y.second);
          });
 }
@@ -41,7 +43,35 @@ void refine(Declaration& output, const Node& node) {
   output.shape = std::move(dims);
 }
 
+// The assumptions about measures wait until those have been read.
+std::optional<Resolved> if_it_serves(const std::shared_ptr<const Variant>& variant, Ints symbols) {
+  if (!variant) return std::nullopt;
+  const Measures& measures = variant->graph->measures;
+  symbols.resize(measures.first_symbol);
+  symbols.resize(symbols.size() + measures.nodes.size());
+  const auto may_hold = [&](const Condition& condition) {
+    return !measures.used_by(condition.value).empty() || condition.holds(symbols);
+  };
+  if (!std::ranges::all_of(variant->graph->assumptions, may_hold)) return std::nullopt;
+  return Resolved{variant, std::move(symbols)};
+}
+
+// The measures that stand as symbols.
+std::vector<int> open_measures(const Graph& graph) {
+  std::vector<int> open;
+  for (int k = 0; k < std::ssize(graph.measures.nodes); ++k) {
+    if (!graph.measures.known.contains(k) && !graph[graph.measures.nodes[k]].is_constant) open.push_back(k);
+  }
+  return open;
+}
+
 }  // namespace
+
+Variant::Variant(const Graph& imported, Facts given, std::vector<int> asked)
+    : facts(std::move(given)),
+      graph(std::make_shared<const Graph>(optimise(imported))),
+      staging(split_into_stages(graph)),
+      wanted(std::move(asked)) {}
 
 std::vector<TensorType> Instance::output_types() const {
   std::vector<TensorType> types;
@@ -74,15 +104,35 @@ void Program::import_general() {
       shape.push_back(Expr::symbol(static_cast<int>(ids.back()), symbol));
     }
   }
+  facts.symbols = static_cast<int>(symbol_names_.size());
+  general_ = make_variant(facts);
+  const std::shared_ptr<const Graph> graph = general_graph();
+  for (std::size_t i = 0; graph && i < outputs().size(); ++i) {
+    refine(signature_.outputs[i], (*graph)[graph->outputs[i]]);
+  }
+}
+
+Graph Program::import(const Facts& facts) const {
+  Graph graph;
+  file_->import(function_, facts, graph);
+  return graph;
+}
+
+// None if import needs the sizes, or the values of more inputs, which it then pins.
+std::shared_ptr<const Variant> Program::make_variant(const Facts& facts) {
+  Graph graph;
+  std::vector<int> wanted;
   try {
-    general_ = std::make_shared<const Graph>(optimise(file_->import(function_, facts)));
+    file_->import(function_, facts, graph);
   } catch (const NeedsFacts& needs) {
-    pinned_ = needs.values;
-    return;
+    for (const int position : needs.values) {
+      if (!contains(pinned_, position)) pinned_.push_back(position);
+    }
+    if (!needs.values.empty() || (needs.measures.empty() && facts.symbols > 0)) return nullptr;
+    wanted = needs.measures.empty() ? open_measures(graph) : needs.measures;
+    ensure(!wanted.empty(), "import does not ask for sizes that it has");
   }
-  for (std::size_t i = 0; i < outputs().size(); ++i) {
-    refine(signature_.outputs[i], (*general_)[general_->outputs[i]]);
-  }
+  return std::make_shared<const Variant>(graph, facts, wanted);
 }
 
 void Program::check(std::span<const Argument> arguments) const {
@@ -115,42 +165,54 @@ std::string Program::bind_symbols(std::span<const Argument> arguments, Ints& sym
   return {};
 }
 
-std::shared_ptr<const Graph> Program::specialise(std::span<const Argument> arguments) {
+bool Program::specialise(std::span<const Argument> arguments, Facts facts,
+                         std::shared_ptr<const Variant>& variant) {
   while (true) {
-    Facts facts;
-    for (const Argument& argument : arguments) facts.shapes.push_back(to_shape(argument.shape));
     for (const int position : pinned_) {
       const std::optional<Tensor>& value = arguments[position].value;
-      if (!value) return nullptr;
-      facts.values[position] = *value;
+      if (!value) return false;
+      // The caller may change its own tensor.
+      facts.values[position] = Tensor(value->dtype(), value->shape(), value->bytes());
     }
     if (const auto* known =
-            specialised_.find([&](const Specialised& s) { return same_facts(s.facts, facts); })) {
-      return known->graph;
+            specialised_.find([&](const Imported& s) { return same_facts(s.facts, facts); })) {
+      variant = known->variant;
+      return true;
     }
-    try {
-      auto graph = std::make_shared<const Graph>(optimise(file_->import(function_, facts)));
-      ensure(all_hold(graph->assumptions, {}), "import at fixed sizes assumes nothing false");
-      return specialised_.add({std::move(facts), std::move(graph)}).graph;
-    } catch (const NeedsFacts& needs) {
-      ensure(!needs.values.empty(), "import does not ask for sizes that it has");
-      pinned_.insert(pinned_.end(), needs.values.begin(), needs.values.end());
-    }
+    variant = make_variant(facts);
+    if (facts.values.size() < pinned_.size()) continue;
+    specialised_.add({std::move(facts), variant});
+    return true;
   }
 }
 
-std::optional<Instance> Program::resolve(std::span<const Argument> arguments) {
+// The sizes stay open if they can, so that the graph serves other calls with the same values and readings.
+std::optional<Resolved> Program::resolve(std::span<const Argument> arguments, const Readings& readings) {
   check(arguments);
   Ints symbols;
   const std::string conflict = bind_symbols(arguments, symbols);
-  if (general_ && conflict.empty() && all_hold(general_->assumptions, symbols)) {
-    return Instance{general_, symbols};
+  std::shared_ptr<const Variant> variant = readings.empty() ? general_ : nullptr;
+  if (conflict.empty() && general_facts_.shapes.size() == arguments.size()) {
+    const bool knows_more = !readings.empty() || !pinned_.empty();
+    Facts open = general_facts_;
+    open.readings = readings;
+    try {
+      if (!variant && knows_more && open.symbols > 0 && !specialise(arguments, open, variant))
+        return std::nullopt;
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): the import at these sizes has the better message
+    }
+    if (std::optional<Resolved> resolved = if_it_serves(variant, symbols)) return resolved;
   }
   // Exporters reuse names loosely, and assumptions are guesses. Only an import at these sizes can refuse
   // them.
   try {
-    const std::shared_ptr<const Graph> graph = specialise(arguments);
-    return graph ? std::optional(Instance{graph, {}}) : std::nullopt;
+    Facts exact{.readings = readings};
+    for (const Argument& argument : arguments) exact.shapes.push_back(to_shape(argument.shape));
+    if (!specialise(arguments, exact, variant)) return std::nullopt;
+    std::optional<Resolved> resolved = if_it_serves(variant, {});
+    ensure(resolved.has_value(), "import at fixed sizes assumes nothing false");
+    return resolved;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_model) throw;
     if (!conflict.empty()) raise_error(ErrorCode::invalid_input, conflict);
@@ -162,33 +224,26 @@ std::optional<Instance> Program::resolve(std::span<const Argument> arguments) {
   }
 }
 
-Instance Program::resolve(std::span<const Tensor> inputs) {
-  std::vector<Argument> arguments;
-  for (const Tensor& input : inputs) arguments.push_back({input.dtype(), input.shape(), input});
-  const std::optional<Instance> instance = resolve(arguments);
-  if (!instance) fail(ErrorCode::internal, "internal error: an input came without its value");
-  return *instance;
-}
-
 StoredFunction Program::to_store(const std::optional<std::vector<Tensor>>& inputs) {
-  const auto graph = inputs ? resolve(*inputs).graph : general_;
-  if (!graph) {
+  const auto variant = inputs ? Call(*this, *inputs).resolved().variant : general_;
+  if (variant && !variant->wanted.empty()) {
+    unsupported(
+        "{}: the graph of '{}' depends on values that it computes, so it can only be run from this file.",
+        name(), signature_.name);
+  }
+  if (!variant) {
     fail(ErrorCode::invalid_input,
          "{}: the graph of '{}' depends on its inputs' {}. Give the inputs of one call with --input.", name(),
          signature_.name, pinned_.empty() ? "sizes" : "values");
   }
-  if (graph == general_ || !inputs) return {signature_, file_->import(function_, general_facts_), {}};
-  StoredFunction stored{signature_};
-  Facts facts;
-  for (std::size_t i = 0; i < inputs->size(); ++i) {
-    facts.shapes.push_back(to_shape((*inputs)[i].shape()));
-    refine(stored.signature.inputs[i], (*graph)[graph->inputs[i]]);
+  StoredFunction stored{signature_, import(variant->facts), variant->facts.values};
+  if (variant == general_) return stored;
+  const Graph& graph = *variant->graph;
+  for (std::size_t i = 0; variant->facts.symbols == 0 && i < graph.inputs.size(); ++i) {
+    refine(stored.signature.inputs[i], graph[graph.inputs[i]]);
   }
-  for (const int position : pinned_) facts.values[position] = stored.pins[position] = (*inputs)[position];
-  for (std::size_t i = 0; i < outputs().size(); ++i) {
-    refine(stored.signature.outputs[i], (*graph)[graph->outputs[i]]);
-  }
-  stored.graph = file_->import(function_, facts);
+  for (std::size_t i = 0; i < outputs().size(); ++i)
+    refine(stored.signature.outputs[i], graph[graph.outputs[i]]);
   return stored;
 }
 

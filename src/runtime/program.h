@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/recent.h"
+#include "lower/stages.h"
 #include "program/file/weft_file.h"
 
 namespace weft {
@@ -28,6 +29,22 @@ struct Instance {
   std::vector<TensorType> output_types() const;
 };
 
+// One import of a function, after the passes.
+struct Variant {
+  explicit Variant(const Graph& imported, Facts given = {}, std::vector<int> asked = {});
+
+  Facts facts;
+  std::shared_ptr<const Graph> graph;
+  Staging staging;
+  // If there are any, import stopped for want of these measures, and the graph has no outputs.
+  std::vector<int> wanted;
+};
+
+struct Resolved {
+  std::shared_ptr<const Variant> variant;
+  Ints symbols;  // with room for the measures
+};
+
 class Program {
  public:
   Program(std::shared_ptr<const ModelFile> file, std::size_t function);
@@ -38,37 +55,43 @@ class Program {
   const std::vector<Declaration>& outputs() const { return signature_.outputs; }
 
   // The graph over the open dims. There is none where import must know more than the file says.
-  const std::shared_ptr<const Graph>& general_graph() const { return general_; }
+  std::shared_ptr<const Graph> general_graph() const {
+    return general_ && general_->wanted.empty() ? general_->graph : nullptr;
+  }
   // The inputs whose values shape the graph, such as the axes of a reduction. The list may grow.
   const std::vector<int>& pinned_inputs() const { return pinned_; }
 
   // None if a pinned input came without its value: call again with it.
-  std::optional<Instance> resolve(std::span<const Argument> arguments);
-  Instance resolve(std::span<const Tensor> inputs);
+  std::optional<Resolved> resolve(std::span<const Argument> arguments, const Readings& readings);
+  // A variant's graph as the importer builds it.
+  Graph import(const Facts& facts) const;
 
   // For a .weft file. Its dims stay open unless the graph depends on them, in which case `inputs` fix them.
   StoredFunction to_store(const std::optional<std::vector<Tensor>>& inputs);
 
  private:
-  struct Specialised {
+  // A variant is missing where import needs the sizes.
+  struct Imported {
     Facts facts;
-    std::shared_ptr<const Graph> graph;
+    std::shared_ptr<const Variant> variant;
   };
 
   void import_general();
   void check(std::span<const Argument> arguments) const;
   std::string bind_symbols(std::span<const Argument> arguments, Ints& symbols) const;
-  std::shared_ptr<const Graph> specialise(std::span<const Argument> arguments);
+  std::shared_ptr<const Variant> make_variant(const Facts& facts);
+  // False if a pinned input came without its value.
+  bool specialise(std::span<const Argument> arguments, Facts facts, std::shared_ptr<const Variant>& variant);
 
   std::shared_ptr<const ModelFile> file_;
   std::size_t function_;
   Function signature_;
   Facts general_facts_;
-  std::shared_ptr<const Graph> general_;
+  std::shared_ptr<const Variant> general_;
   std::vector<Ints> symbol_ids_;  // for each axis of each input; -1 where it is fixed
   std::vector<std::string> symbol_names_;
   std::vector<int> pinned_;
-  Recent<Specialised> specialised_{16};
+  Recent<Imported> specialised_{32};
 };
 
 // "f32[batch, 3, 224, 224]"

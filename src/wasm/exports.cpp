@@ -182,6 +182,24 @@ WEFT_EXPORT(store_program)(Session* session)->int {
     return "null";
   });
 }
+
+// After the inputs. A negative tolerance is the default.
+WEFT_EXPORT(start_verifying)(Session* session, int function, double tolerance)->int {
+  return answer(*session, [&] {
+    session->verifier = std::make_shared<Verifier>(session->module->program(function), take_values(*session),
+                                                   tolerance < 0 ? std::nullopt : std::optional(tolerance));
+    session->probe = [session] { return session->verifier->call(); };
+    return "null";
+  });
+}
+
+// After the probe's results. Replies with the verdict, if that was the last.
+WEFT_EXPORT(go_on_verifying)(Session* session)->int {
+  return answer(*session, [&] {
+    const Verdict* const verdict = session->verifier->take(take_values(*session));
+    return verdict != nullptr ? verdict->json() : "null";
+  });
+}
 #endif
 
 WEFT_EXPORT(use_webgpu)(Session* session, Retiling retiling, const char* vendor, int storage_buffers,
@@ -212,25 +230,23 @@ WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->i
   });
 }
 
-// Replies with the inputs whose values matter, and if it has had them all, the outputs and the stages.
+// Replies with the inputs whose values matter, and if it has had them all, the stages up to the next pause.
 WEFT_EXPORT(record)(Session* session, int function, bool describes)->int {
   return answer(*session, [&] {
     const Boundary boundary = std::exchange(session->boundary, {});
-    Program& program = session->module->program(function);
-    const std::optional<Instance> instance = program.resolve(std::exchange(session->arguments, {}));
-    const std::string pinned = join(program.pinned_inputs(), ",");
-    if (!instance) return str(R"({{"pinned":[{}]}})", pinned);
-    return str(R"({{"pinned":[{}],"outputs":{},{}}})", pinned, types_json(*instance),
-               stages_json(*session, *instance, boundary, describes));
+    const Call call = replay_call(*session, function);
+    return str(R"({{"pinned":[{}],{}}})",
+               function < 0 ? "" : join(session->module->program(function).pinned_inputs(), ","),
+               call.is_ready() ? leg_json(*session, call, boundary, describes) : R"("stages":null)");
   });
 }
 
-// After the arguments of a call that was recorded. The next `run_on_cpu` runs this stage of it.
-WEFT_EXPORT(choose_stage)(Session* session, int function, int stage)->int {
+// After the arguments of a leg that was recorded. The next `run_on_cpu` runs this stage of it.
+WEFT_EXPORT(choose_stage)(Session* session, int function, std::size_t stage)->int {
   return answer(*session, [&] {
-    const auto instance = session->module->program(function).resolve(std::exchange(session->arguments, {}));
-    if (!instance) fail(ErrorCode::internal, "internal error: an input came without its value");
-    session->stage = {session->compiler->stages(*instance).stages.at(stage).graph, instance->symbols};
+    const Call call = replay_call(*session, function);
+    ensure(call.is_ready() && stage < call.leg().stages.size(), "the stage was recorded");
+    session->stage = {call.leg().stages[stage].graph, call.resolved().symbols};
     return "null";
   });
 }
@@ -259,9 +275,13 @@ WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
 WEFT_EXPORT(run_on_cpu)(Session* session, int function)->int {
   return answer(*session, [&] {
     const std::vector<Tensor> inputs = take_values(*session);
-    const std::optional<Instance> stage = std::exchange(session->stage, {});
-    const Instance instance = stage ? *stage : session->module->program(function).resolve(inputs);
-    const std::vector<Tensor> results = evaluate(*instance.graph, inputs, instance.symbols);
+    std::vector<Tensor> results;
+    if (const std::optional<Instance> stage = std::exchange(session->stage, {})) {
+      results = evaluate(*stage->graph, inputs, stage->symbols);
+    } else {
+      Call call(session->module->program(function), inputs);
+      results = run_to_end(call, inputs);
+    }
     return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(*session, result); }) + "]";
   });
 }

@@ -3,12 +3,7 @@
 #include "runtime/steps.h"
 
 namespace weft {
-
-std::string hand_over(Session& session, const Tensor& tensor) {
-  const std::span<const std::byte> bytes = session.tensors.emplace_back(tensor).bytes();
-  return str(R"({{"dtype":"{}","shape":{},"address":{},"size":{}}})", tensor.dtype(), tensor.shape(),
-             reinterpret_cast<std::uintptr_t>(bytes.data()), bytes.size());
-}
+namespace {
 
 std::string types_json(const Instance& instance) {
   const auto type_json = [](const TensorType& type) {
@@ -17,26 +12,39 @@ std::string types_json(const Instance& instance) {
   return "[" + join(instance.output_types(), ",", type_json) + "]";
 }
 
+}  // namespace
+
+std::string hand_over(Session& session, const Tensor& tensor) {
+  const std::span<const std::byte> bytes = session.tensors.emplace_back(tensor).bytes();
+  return str(R"({{"dtype":"{}","shape":{},"address":{},"size":{}}})", tensor.dtype(), tensor.shape(),
+             reinterpret_cast<std::uintptr_t>(bytes.data()), bytes.size());
+}
+
 // Each stage finds its inputs where the earlier ones left them. Only a plan of one stage writes where the
 // caller asks.
-std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary,
-                        bool describes) {
-  const Staging& staging = session.compiler->stages(instance);
+std::string leg_json(Session& session, const Call& call, const Boundary& boundary, bool describes) {
+  const Call::Leg& leg = call.leg();
+  const Staging& staging = call.resolved().variant->staging;
+  const Instance instance{call.resolved().variant->graph, call.resolved().symbols};
+  std::size_t earlier = instance.graph->inputs.size();
+  for (const Staging::Stage* stage = staging.stages.data(); stage != leg.stages.data(); ++stage) {
+    earlier += stage->graph->outputs.size();
+  }
   std::vector<Placement> places = boundary.inputs;
-  places.resize(instance.graph->inputs.size());
+  places.resize(earlier);
   const auto placement_of = [](const CommandList::Binding& binding) {
     return Placement{binding.texture.format, binding.texture.width};
   };
   std::vector<std::string> stages;
-  for (const Staging::Stage& stage : staging.stages) {
+  for (const Staging::Stage& stage : leg.stages) {
     const Instance part{stage.graph, instance.symbols};
     std::string fields = str(R"("inputs":[{}],"outputs":{})", join(stage.inputs, ","), types_json(part));
     const std::size_t first_output = places.size();
     places.resize(first_output + stage.graph->outputs.size());
     std::vector<StepDescription> steps;
     if (stage.why_on_cpu.empty()) {
-      const Boundary own{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end()))};
-      const Boundary& used = staging.is_all_on_gpu() ? boundary : own;
+      const Boundary used{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end())),
+                          staging.is_all_on_gpu() ? boundary.outputs : std::vector<Placement>()};
       const CommandList list = session.compiler->record(part, used);
       if (describes) steps = describe_dispatches(session.compiler->plan(part, used), part.symbols);
       for (std::size_t i = 0; i < list.inputs.size(); ++i) {
@@ -55,7 +63,22 @@ std::string stages_json(Session& session, const Instance& instance, const Bounda
     fields += str(R"(,"steps":[{}])", join(steps, ",", step_json));
     stages.push_back("{" + fields + "}");
   }
-  return str(R"("stages":[{}],"results":[{}])", join(stages, ","), join(staging.outputs, ","));
+  return str(R"("continues":{},"stages":[{}],"reads":[{}],"results":[{}],"outputs":{})", !leg.is_first,
+             join(stages, ","), join(leg.reads, ","), join(staging.outputs, ","),
+             leg.reads.empty() ? types_json(instance) : "[]");
+}
+
+Call replay_call(Session& session, int function) {
+  std::vector<Argument> arguments = std::exchange(session.arguments, {});
+  const Ints readings = elements<std::int64_t>(arguments.at(arguments.size() - 1).value.value_or(Tensor()));
+  arguments.pop_back();
+  Call call = function < 0 ? session.probe() : Call(session.module->program(function), std::move(arguments));
+  for (std::span<const std::int64_t> rest = readings; call.is_ready() && !rest.empty();) {
+    const std::size_t count = std::min(call.leg().reads.size(), rest.size());
+    call.resume(rest.first(count));
+    rest = rest.subspan(count);
+  }
+  return call;
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include "runtime/gpu_compiler.h"
 #include "runtime/module.h"
+#include "runtime/verifier.h"
 
 namespace weft {
 
@@ -14,6 +15,8 @@ struct Session {
   std::unique_ptr<Module> module;
   std::optional<Instance> stage;  // the CPU step that is to run next
   std::unique_ptr<GpuCompiler> compiler;
+  std::shared_ptr<Verifier> verifier;
+  std::function<Call()> probe;  // the verifier's next call
   std::vector<Argument> arguments;
   Boundary boundary;
   std::vector<Tensor> tensors;  // results that the caller has yet to copy out
@@ -22,9 +25,11 @@ struct Session {
 
 // Each gives JSON. The session keeps the tensor until its next command.
 std::string hand_over(Session& session, const Tensor& tensor);
-std::string types_json(const Instance& instance);
-// The fields `stages` and `results`, as web/src/compiler.ts reads them. `describes` adds each stage's
-// `steps`.
-std::string stages_json(Session& session, const Instance& instance, const Boundary& boundary, bool describes);
+// The fields of a Recording in web/src/compiler.ts. `describes` adds each stage's `steps`.
+std::string leg_json(Session& session, const Call& call, const Boundary& boundary, bool describes);
+
+// The call that the session's arguments make: its inputs, and then all that its pauses have read, as one i64
+// vector. A negative function is the verifier's probe.
+Call replay_call(Session& session, int function);
 
 }  // namespace weft

@@ -12,9 +12,9 @@ Tensor number(double value) { return make_tensor<double>(DType::f32, {}, {value}
 
 // Multiplies x by `factor` until it reaches `limit`, and counts the turns.
 Values grow(Value x, Value factor, Value limit) {
-  return while_loop(
-      *x.graph, {x, scalar_like(x, 0)}, [&](const Values& v) { return map(Fn::less, v[0], limit); },
-      [&](const Values& v) { return Values{v[0] * factor, v[1] + 1}; });
+  return while_loop(*x.graph, {x, scalar_like(x, 0)},
+                    {[&](const Values& v) { return map(Fn::less, v[0], limit); },
+                     [&](const Values& v) { return Values{v[0] * factor, v[1] + 1}; }});
 }
 
 // Where each stage runs, and the results of running them in turn.
@@ -36,9 +36,9 @@ std::pair<std::string, std::vector<Tensor>> in_stages(const Graph& graph, std::v
 TEST(ControlFlow, ALoopOfKnownCountStaysOnTheGpu) {
   Graph graph;
   const Value x = input(graph, DType::f32, {});
-  const Values results = while_loop(
-      graph, {scalar_like(x, 0), x}, [](const Values& v) { return map(Fn::less, v[0], 5); },
-      [](const Values& v) { return Values{v[0] + 1, v[1] * 2}; });
+  const Values results = while_loop(graph, {scalar_like(x, 0), x},
+                                    {[](const Values& v) { return map(Fn::less, v[0], 5); },
+                                     [](const Values& v) { return Values{v[0] + 1, v[1] * 2}; }});
   graph.outputs = {results[1].id};
   const auto [places, values] = in_stages(graph, {number(3)});
   EXPECT_EQ(places, "gpu");
@@ -61,9 +61,10 @@ TEST(ControlFlow, ALoopOverDataIsACpuStepBetweenGpuStages) {
 TEST(ControlFlow, LoopsNest) {
   Graph graph;
   const Value x = input(graph, DType::f32, {});
-  const Values results = while_loop(
-      graph, {x}, [](const Values& v) { return map(Fn::less, v[0], 50); },
-      [&](const Values& v) { return Values{grow(scalar_like(x, 1), x, v[0])[0] + 1}; });
+  const Values results =
+      while_loop(graph, {x},
+                 {[](const Values& v) { return map(Fn::less, v[0], 50); },
+                  [&](const Values& v) { return Values{grow(scalar_like(x, 1), x, v[0])[0] + 1}; }});
   graph.outputs = {results[0].id};
   // 2, 3, 5, 9, 17, 33, 65
   EXPECT_TRUE(close(in_stages(graph, {number(2)}).second, {number(65)}));

@@ -2,6 +2,7 @@
 
 #include "program/file/container.h"
 #include "reference/evaluate.h"
+#include "runtime/call.h"
 #include "runtime/module.h"
 #include "support/support.h"
 
@@ -27,14 +28,15 @@ std::vector<std::byte> stored_bytes(const Graph& graph) {
 std::vector<Tensor> run_stored(const std::vector<std::byte>& bytes, const std::vector<Tensor>& inputs) {
   Module module(open_weft(std::make_shared<MemorySource>("m.weft", bytes)), {});
   module.check_bytes(std::ssize(bytes));
-  const Instance instance = module.program(0).resolve(inputs);
+  Call call(module.program(0), inputs);
+  const Instance instance{call.resolved().variant->graph, call.resolved().symbols};
   // A changed size may make a sound program that only needs more memory than there is.
   for (NodeId id = 0; id < instance.graph->size(); ++id) {
     if (product(sizes_of((*instance.graph)[id].shape, instance.symbols)) > 1 << 22) {
       unsupported("it is too large to test");
     }
   }
-  return evaluate(*instance.graph, inputs, instance.symbols);
+  return run_to_end(call, inputs);
 }
 
 bool has_plain_inputs(const Graph& graph) {

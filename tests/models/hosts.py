@@ -40,8 +40,27 @@ def weft(*args, **options):
     )
 
 
+def input_flags(folder, inputs):
+    """Each is an array, or the path of a file."""
+    paths = [x if isinstance(x, Path) else folder / f"input{i}.npy" for i, x in enumerate(inputs)]
+    for path, x in zip(paths, inputs, strict=True):
+        if path is not x:
+            np.save(path, x)
+    return [f"--input=@{path}" for path in paths]
+
+
+def planned_devices(model, device, inputs=()):
+    with tempfile.TemporaryDirectory() as folder:
+        done = weft("inspect", model, "--plan", "--json", f"--device={device}", *input_flags(Path(folder), inputs))
+    assert done.returncode == 0, done.stderr
+    return {step["device"] for step in json.loads(done.stdout)["plan"]["steps"]}
+
+
 def expected(model, calls):
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    # Otherwise its products of bytes saturate, on processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [value.name for value in session.get_inputs()]
     return [session.run(None, dict(zip(names, call, strict=True))) for call in calls]
 
@@ -69,8 +88,12 @@ def run_natively(device, model, calls, function=""):
         return [load_arrays(f"{path}.out") for path in paths]
 
 
-def run_in_chromium(device, jobs):
+def run_in_chromium(device, jobs, state=None):
+    """With `state`, the inputs that it carries are None, and the outputs that it carries are left out."""
+
     def encode(array):
+        if array is None:
+            return None
         dtype = next(name for name, known in DTYPES.items() if known == array.dtype)
         return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
@@ -88,6 +111,7 @@ def run_in_chromium(device, jobs):
                     "model": f"{i}/{Path(model).name}",
                     "device": device,
                     "calls": encoded,
+                    "state": state,
                     "function": next(iter(function), None),
                 }
             )
@@ -108,11 +132,9 @@ def run_compiled(host, jobs):
     """Each model goes through `weft compile`, which is given its first call's inputs, and in a browser weft/runtime."""
 
     def compile_job(folder, position, model, calls, function=""):
-        flags = ["-o", folder / f"{position}.weft", f"--function={function}"]
-        for i, array in enumerate(calls[0]):
-            np.save(folder / f"{position}.{i}.npy", array)
-            flags.append(f"--input=@{folder}/{position}.{i}.npy")
-        done = weft("compile", model, *flags)
+        (folder / str(position)).mkdir()
+        flags = input_flags(folder / str(position), calls[0])
+        done = weft("compile", model, "-o", folder / f"{position}.weft", f"--function={function}", *flags)
         return (folder / f"{position}.weft", calls) if done.returncode == 0 else done.stderr
 
     with tempfile.TemporaryDirectory() as name, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -131,7 +131,6 @@ def test_lists_all_that_is_unsupported_at_once():
         "weft: odd.onnx uses what Weft does not support:",
         "  Relu: the attribute 'sharpness' is not supported (at 'f')",
         "  Resize: polar coordinates are not supported (at 'e')",
-        "  the operator If (at 'y')",
         "  the operator ImageDecoder (at 'a' and 1 more)",
         "  the operator TfIdfVectorizer (at 'r')",
         "  the operator acme.Frob (at 'd')",
@@ -219,3 +218,22 @@ def test_without_an_adapter_auto_runs_and_webgpu_fails(monkeypatch):
 )
 def test_bad_usage_exits_with_2(args):
     assert failure(*args, status=2)
+
+
+def test_verify_agrees_on_a_sound_model():
+    assert output("verify", "pair.onnx", *PAIR) == "agrees   sum  f32[2]  error 0\nagrees   gap  f32[2]  error 0\n"
+    assert json.loads(weft("verify", DIGITS, "--json").stdout)["agrees"]
+
+
+def test_verify_names_the_node_where_the_gpu_parts_from_the_reference():
+    # The sum has no bits left for its small terms in f32, and the reference adds in f64.
+    body = "[flip] a = Neg(x) [mix] b = MatMul(a, w) [found] at = NonZero(x) [size] c = Abs(b) [root] y = Sqrt(c)"
+    save("lossy.onnx", f"(float[n, 4] x, float[4, 1] w) => (int64[2, k] at, float[n, 1] y) {{ {body} }}")
+    inputs = ["--input=1x4xf32=1e9,1,1,-1e9", "--input=4x1xf32=1"]
+    done = weft("verify", "lossy.onnx", *inputs)
+    assert done.returncode == 1
+    assert done.stdout.startswith("agrees   at  i64[2, 4]  error 0\nDIFFERS  y  f32[1, 1]")
+    assert "part at MatMul 'mix', from (f32[1, 4], f32[4, 1]) to f32[1, 1], with an error of" in done.stderr
+    assert json.loads(weft("verify", "lossy.onnx", *inputs, "--json").stdout)["node"]["name"] == "MatMul 'mix'"
+    output("verify", "lossy.onnx", *inputs, "--tolerance=2")
+    failure("verify", "lossy.onnx", "--tolerance=-1", status=2)

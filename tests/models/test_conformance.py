@@ -1,20 +1,29 @@
 """Published test cases. Weft gets each one right, or refuses it by name."""
 
+import concurrent.futures
+import os
 import re
 from pathlib import Path
 
 import hosts
 import onnx
+import operator_page
 import pytest
+from onnx_cases import operators_of
 
-DOCUMENTED = set(
-    re.findall(r"`(\w+)`", (hosts.ROOT / "docs/onnx.md").read_text().split("## Operators")[1].split("##")[0])
-)
 NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
-# What docs/onnx.md lists as limits of the operators that are there.
-LIMITS = "training mode|output \\d is not|antialias|tf_crop_and_resize|element type|sequences|opset \\d+|f64|GPU binds"
-# The standard aligns the corners of a size that is not whole. onnxruntime and PyTorch round the size first.
-AS_IN_ONNXRUNTIME = "test_resize_downsample_scales_(linear|cubic)_align_corners"
+LEFT_OUT = "ImageDecoder|TfIdfVectorizer|Bernoulli|Random.*|Optional.*|.*Sequence(?<!ReverseSequence)|.*\\..*"
+
+# Each with the words of its refusal. This list may only shrink.
+REFUSED = dict.fromkeys(["test_not_2d", "test_not_3d", "test_not_4d"], "ONNX opset 1")
+# Here the standard's files and onnxruntime disagree, and Weft is compared with onnxruntime. docs/onnx.md says why.
+AS_IN_ONNXRUNTIME = [
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+]
+# The standard's files wrap these results around, though its text has them saturate.
+WRAPPED = [f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)]
 
 
 def arrays(data_set, kind):
@@ -22,48 +31,111 @@ def arrays(data_set, kind):
     return [onnx.numpy_helper.to_array(onnx.load_tensor(data_set / f"{kind}_{i}.pb")) for i in range(count)]
 
 
-def has_plain_signature(graph):
-    types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
-    return all(each and onnx.helper.tensor_dtype_to_np_dtype(each) in hosts.DTYPES.values() for each in types)
+class Case:
+    def __init__(self, folder):
+        self.name = folder.name
+        self.path = folder / "model.onnx"
+        self.model = onnx.load(self.path)
+        self.sets = sorted(folder.glob("test_data_set_*"))
+        self.operators = operators_of(self.model)
+        ends = [*self.model.graph.input, *self.model.graph.output]
+        self.types = {value.type.tensor_type.elem_type for value in ends}
+
+    def is_in_scope(self):
+        known = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in hosts.DTYPES.values()}
+        return (
+            self.types <= known | {onnx.TensorProto.BFLOAT16}
+            and "training" not in self.name
+            and not any(re.fullmatch(LEFT_OUT, name) for name in self.operators)
+        )
+
+    def data(self, kind):
+        return [[x if x.dtype in hosts.DTYPES.values() else x.astype("f4") for x in arrays(s, kind)] for s in self.sets]
+
+    def job(self, folder):
+        """bf16 has no .npy form, so it travels as f32, which holds it exactly."""
+        if onnx.TensorProto.BFLOAT16 not in self.types:
+            return self.path, self.data("input")
+        model = onnx.load(self.path)
+        for ends in (model.graph.input, model.graph.output):
+            for value in [each for each in ends if each.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16]:
+                inner, value.name = value.name, f"{value.name} as f32"
+                value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+                is_input = ends is model.graph.input
+                source, target = (value.name, inner) if is_input else (inner, value.name)
+                to = onnx.TensorProto.BFLOAT16 if is_input else onnx.TensorProto.FLOAT
+                model.graph.node.append(onnx.helper.make_node("Cast", [source], [target], to=to))
+        onnx.save(model, folder / f"{self.name}.onnx")
+        return folder / f"{self.name}.onnx", self.data("input")
+
+    def is_right(self, outcome, atol):
+        """False if it falls short in the way that is listed for it. Any other fault is raised."""
+        if self.name in REFUSED:
+            assert isinstance(outcome, str), "it runs now, so take it off the list"
+            assert outcome.startswith("unsupported")
+            assert REFUSED[self.name] in outcome
+            return False
+        if self.name in AS_IN_ONNXRUNTIME:
+            hosts.assert_close(outcome, hosts.expected(self.path, self.data("input")), rtol=1e-3, atol=atol)
+            return False
+        if self.name in WRAPPED:
+            [[result]], [[wrapped]] = outcome, self.data("output")
+            assert ((result == wrapped) | (result == -128)).all()
+            assert (result == wrapped).mean() > 0.6
+            return False
+        rtol, atol = (1e-2, 1e-2) if onnx.TensorProto.BFLOAT16 in self.types else (1e-3, atol)
+        hosts.assert_close(outcome, self.data("output"), rtol=rtol, atol=atol)
+        return True
 
 
-def faults(host, folders, atol):
-    """The cases that went wrong, and how many were right."""
-    cases = []
-    for folder in folders:
-        graph = onnx.load(folder / "model.onnx").graph
-        if has_plain_signature(graph):
-            missing = {node.op_type for node in graph.node if node.domain or node.op_type not in DOCUMENTED}
-            # A missing operator is refused before any device is involved.
-            if host == "native-cpu" or not missing:
-                cases.append((folder, sorted(folder.glob("test_data_set_*")), missing))
-    outcomes = hosts.run_all(host, [(f / "model.onnx", [arrays(s, "input") for s in sets]) for f, sets, _ in cases])
-    found, right = {}, 0
-    for (folder, sets, missing), outcome in zip(cases, outcomes, strict=True):
-        refused = isinstance(outcome, str) and outcome.startswith("unsupported")
-        if refused and (re.search(LIMITS, outcome) or (missing and all(name in outcome for name in missing))):
-            continue
+@pytest.fixture(scope="module")
+def node_tests():
+    cases = [case for case in map(Case, sorted(NODE_TESTS.iterdir())) if case.is_in_scope()]
+    assert len(cases) == 1413
+    return cases
+
+
+def verdicts(host, cases, folder, atol):
+    found, faults = {}, {}
+    for case, outcome in zip(cases, hosts.run_all(host, [case.job(folder) for case in cases]), strict=True):
         try:
-            assert not missing, f"docs/onnx.md does not list {missing}"
-            wanted = [arrays(s, "output") for s in sets]
-            if re.fullmatch(AS_IN_ONNXRUNTIME, folder.name):
-                wanted = hosts.expected(folder / "model.onnx", [arrays(s, "input") for s in sets])
-            hosts.assert_close(outcome, wanted, rtol=1e-3, atol=atol)
-            right += 1
+            found[case] = case.is_right(outcome, atol)
         except AssertionError as error:
-            found[folder.name] = str(error)[:400]
-    return found, right
-
-
-@pytest.mark.parametrize(("host", "least"), [("native-cpu", 997), *((host, 965) for host in hosts.GPU_HOSTS)])
-def test_onnx_node_tests(host, least):
-    found, right = faults(host, sorted(NODE_TESTS.iterdir()), atol=1e-5)
-    assert found == {}
-    assert right >= least
+            faults[case.name] = str(error)[:400]
+    assert not faults, "\n".join(f"{name}: {fault}" for name, fault in faults.items())
+    return found
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
-def test_shared_cases(host):
-    found, right = faults(host, sorted(path.parent for path in hosts.shared("cases").glob("*/model.onnx")), atol=1e-4)
-    assert found == {}
-    assert right >= 23
+def test_onnx_node_tests(host, node_tests, tmp_path):
+    for case, is_right in verdicts(host, node_tests, tmp_path, atol=1e-5).items():
+        operator_page.note("node tests", host, case.name, case.operators, is_right)
+
+
+def test_the_node_tests_that_are_left_out_run_or_are_refused_by_name():
+    cases = [case for case in map(Case, sorted(NODE_TESTS.iterdir())) if not case.is_in_scope()]
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        for case, done in zip(cases, pool.map(lambda case: hosts.weft("inspect", case.path), cases), strict=True):
+            assert done.returncode == 0 or re.search("does not support|ONNX opset", done.stderr), case.name
+
+
+def test_nearly_all_node_tests_have_no_cpu_step(node_tests):
+    def has_cpu_step(case):
+        # Both GPU devices have the same CPU steps, and this one is planned without opening an adapter.
+        return "cpu" in hosts.planned_devices(case.path, "webgl2", sorted(case.sets[0].glob("input_*.pb")))
+
+    f64 = re.compile(r"\bdouble\b|\bto: int = 11\b")
+    cases = [
+        case for case in node_tests if case.name not in REFUSED and not f64.search(onnx.printer.to_text(case.model))
+    ]
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        stepping = [case for case, found in zip(cases, pool.map(has_cpu_step, cases), strict=True) if found]
+    print(f"{len(stepping)} of {len(cases)} have a CPU step")
+    listings = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
+    assert [case.name for case in stepping if not case.operators & listings] == []
+
+
+@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-default_webgpu", "chromium-cpu"])
+def test_shared_cases(host, tmp_path):
+    cases = [Case(path.parent) for path in sorted(hosts.shared("cases").glob("*/model.onnx"))]
+    assert list(verdicts(host, cases, tmp_path, atol=1e-4).values()) == [True] * 29

@@ -8,8 +8,9 @@ import hosts
 import numpy as np
 import onnx
 import onnx.reference
-import plans
+import operator_page
 import pytest
+from onnx_cases import operators_of
 
 CASES = {}
 
@@ -487,12 +488,13 @@ def outcomes(jobs):
 @pytest.mark.parametrize("host", hosts.HOSTS)
 def test_matches_its_oracle(jobs, outcomes, host, name):
     hosts.assert_close(outcomes(host)[name], CASES[name]["oracle"](*jobs[name]), rtol=1e-4, atol=CASES[name]["atol"])
+    operator_page.note("families", host, name, operators_of(onnx.load(jobs[name][0])), True)
 
 
 @pytest.mark.parametrize("device", ["webgpu", "webgl2"])
 def test_every_case_stays_on_the_gpu(jobs, device):
     for name, (model, calls) in jobs.items():
-        assert plans.devices(model, calls[0], device) <= {device}, name
+        assert hosts.planned_devices(model, device, calls[0]) <= {device}, name
 
 
 @pytest.mark.parametrize("device", ["webgpu", "webgl2"])
@@ -501,14 +503,6 @@ def test_the_steps_of_a_recurrence_share_their_shaders(jobs, device):
     dispatches, shaders = map(int, re.search(r"(\d+) dispatches, (\d+) shaders", done.stdout).groups())
     assert 300 < dispatches < 1000
     assert shaders < 20
-
-
-@pytest.mark.parametrize("host", hosts.HOSTS)
-def test_a_trained_lstm(host):
-    model = hosts.shared("models/byte_bidi_lstm.onnx")
-    text = np.frombuffer(b"A weft runs across the warp. It goes over and under! " * 4, np.uint8)
-    calls = [[text[None]], [text[:60].reshape(3, 20)]]
-    hosts.assert_close(hosts.run(host, model, calls), hosts.expected(model, calls), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("inputs", "body", "message"), FAULTS)

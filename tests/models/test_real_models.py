@@ -2,11 +2,13 @@
 
 import json
 import os
+import wave
 from pathlib import Path
 
 import hosts
 import huggingface_hub
 import numpy as np
+import onnxruntime
 import pytest
 import yardstick
 from PIL import Image
@@ -19,6 +21,7 @@ MODELS = {
     "ultraface_rfb_320": ([[(1, 3, 240, 320)]], (-1, 1)),
     "yolox_nano": ([[(1, 3, 416, 416)]], (0, 255)),
     "vit_tracker": ([[(1, 3, 128, 128), (1, 3, 256, 256)]], (-2, 2)),
+    "byte_bidi_lstm": ([[(1, 200)], [(3, 17)]], (32, 127)),
     "yunet_n_dynamic": ([[(1, 3, 96, 96)], [(1, 3, 96, 128)], [(2, 3, 160, 64)]], (0, 255)),
 }
 
@@ -30,8 +33,7 @@ def check(host, model, calls):
             assert (result.dtype, result.shape) == (value.dtype, value.shape)
             assert np.linalg.norm(result - value) <= 1e-4 * np.linalg.norm(value)
     device = "webgl2" if host.endswith("webgl2") else "webgpu"
-    plan = json.loads(hosts.weft("inspect", model, "--plan", "--json", f"--device={device}").stdout)["plan"]
-    assert {step["device"] for step in plan["steps"]} == {device}
+    assert hosts.planned_devices(model, device) == {device}
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
@@ -39,7 +41,8 @@ def check(host, model, calls):
 def test_matches_onnxruntime(name, host):
     calls, (low, high) = MODELS[name]
     rng = np.random.default_rng(0)
-    inputs = [[rng.uniform(low, high, shape).astype(np.float32) for shape in call] for call in calls]
+    dtype = np.uint8 if name.startswith("byte") else np.float32
+    inputs = [[rng.uniform(low, high, shape).astype(dtype) for shape in call] for call in calls]
     check(host, hosts.shared(f"models/{name}.onnx"), inputs)
 
 
@@ -72,6 +75,15 @@ def test_yardstick_model(name, host):
     check(host, f"{stem}.onnx", [[x]])
 
 
+def photo(name, width, height):
+    image = Image.open(hosts.shared(f"media/{name}.png")).convert("RGB")
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32).transpose(2, 0, 1)[None]
+
+
+def channels(*values):
+    return np.array(values, np.float32).reshape(3, 1, 1)
+
+
 def overlap(a, b):
     shared = np.prod(np.clip(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0, None))
     return shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared)
@@ -79,14 +91,82 @@ def overlap(a, b):
 
 @pytest.mark.parametrize("host", hosts.GPU_HOSTS)
 def test_ultraface_finds_the_astronaut(host):
-    photo = Image.open(hosts.shared("media/astronaut.png")).convert("RGB")
-    pixels = (np.asarray(photo.resize((320, 240), Image.Resampling.BILINEAR), np.float32) - 127) / 128
-    [[scores, boxes]] = hosts.run(
-        host, hosts.shared("models/ultraface_rfb_320.onnx"), [[pixels.transpose(2, 0, 1)[None]]]
-    )
+    pixels = (photo("astronaut", 320, 240) - 127) / 128
+    [[scores, boxes]] = hosts.run(host, hosts.shared("models/ultraface_rfb_320.onnx"), [[pixels]])
     faces = []
     for i in np.argsort(-scores[0, :, 1]):
-        box = boxes[0, i] * np.tile(photo.size, 2)
+        box = boxes[0, i] * 512
         if scores[0, i, 1] > 0.7 and all(overlap(box, face) < 0.3 for face in faces):
             faces.append(box)
     np.testing.assert_allclose(faces, [[179, 63, 269, 173]], atol=4)
+
+
+CLASSIFIERS = {
+    "squeezenet_fp16": lambda x: (x[:, ::-1] - channels(104, 117, 123)).astype(np.float16),
+    "shufflenet_v2_int8": lambda x: (x / 255 - channels(0.485, 0.456, 0.406)) / channels(0.229, 0.224, 0.225),
+}
+
+
+@pytest.mark.parametrize("host", hosts.HOSTS)
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_small_classifiers_name_the_same_class(name, host):
+    model = hosts.shared(f"models/{name}.onnx")
+    calls = [[CLASSIFIERS[name](photo(each, 224, 224))] for each in ("chelsea", "coffee")]
+    for (scores,), (wanted,) in zip(hosts.run(host, model, calls), hosts.expected(model, calls), strict=True):
+        assert (scores.dtype, scores.shape) == (wanted.dtype, wanted.shape)
+        assert scores.argmax() == wanted.argmax()
+        assert np.linalg.norm(scores - wanted) <= 0.1 * np.linalg.norm(wanted)
+    assert hosts.planned_devices(model, "webgpu") == {"webgpu"}
+
+
+@pytest.mark.parametrize("host", hosts.HOSTS)
+def test_retinaface_finds_the_same_boxes(host):
+    model = hosts.shared("models/retinaface_qdq.onnx")
+    calls = [[photo("astronaut", 640, 640)[:, ::-1] - channels(104, 117, 123)]]
+    [[boxes, scores, _]] = hosts.run(host, model, calls)
+    [[wanted_boxes, wanted_scores, _]] = hosts.expected(model, calls)
+    faces = wanted_scores[0, :, 1] > 0.6
+    assert faces.any()
+    assert (scores[0, faces, 1] > 0.5).all()
+    assert (wanted_scores[0, scores[0, :, 1] > 0.6, 1] > 0.5).all()
+    # A box is in tenths of its anchor's size.
+    np.testing.assert_allclose(boxes[0, faces], wanted_boxes[0, faces], atol=0.2)
+    assert hosts.planned_devices(model, "webgpu") == {"webgpu"}
+
+
+def speech_in_chunks(rate):
+    """As Silero's own wrapper cuts it: each chunk starts with the end of the one before."""
+    with wave.open(str(hosts.shared("media/speech.wav"))) as file:
+        assert (file.getframerate(), file.getnchannels(), file.getsampwidth()) == (16000, 1, 2)
+        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)[:: 16000 // rate] / np.float32(32768)
+    step, context = 512 * rate // 16000, 64 * rate // 16000
+    samples = np.pad(samples, (context, 0))
+    return [samples[None, at : at + context + step] for at in range(0, len(samples) - context - step + 1, step)]
+
+
+@pytest.mark.parametrize("rate", [16000, 8000])
+@pytest.mark.parametrize("host", ["chromium-cpu", "chromium-webgpu", "chromium-webgl2"])
+def test_silero_streams_through_a_state(host, rate):
+    model = hosts.shared("models/silero_vad.onnx")
+    chunks, rate = speech_in_chunks(rate), np.array(rate)
+    (outcome,) = hosts.run_in_chromium(
+        host.split("-")[1], [(model, [[x, None, rate] for x in chunks])], {"stateN": "state"}
+    )
+    session = onnxruntime.InferenceSession(model)
+    state, wanted = np.zeros((2, 1, 128), np.float32), []
+    for x in chunks:
+        speech, state = session.run(None, {"input": x, "state": state, "sr": rate})
+        wanted.append([speech])
+    assert np.min(wanted) < 0.1
+    assert np.max(wanted) > 0.9
+    hosts.assert_close(outcome, wanted, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("host", ["native-cpu", "native-webgpu"])
+def test_silero_natively(host):
+    model, rng = hosts.shared("models/silero_vad.onnx"), np.random.default_rng(0)
+    calls = [
+        [np.tile(speech_in_chunks(rate)[30], (batch, 1)), rng.random((2, batch, 128), np.float32), np.array(rate)]
+        for batch, rate in [(1, 16000), (3, 8000)]
+    ]
+    hosts.assert_close(hosts.run(host, model, calls), hosts.expected(model, calls), rtol=1e-4, atol=1e-4)

@@ -1,12 +1,14 @@
 """What today's JAX lowers, against what JAX computes."""
 
 import json
+import re
 
 import hosts
 import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
+import operator_page
 import pytest
 from jax import lax
 from jax.scipy import linalg, special
@@ -145,7 +147,7 @@ FORMULAS = {
 }
 
 
-def check_all(host, jobs, wanted, rtol, atol):
+def check_all(host, jobs, wanted, rtol, atol, suite=None):
     failures = []
     for job, outcome, values in zip(jobs, hosts.run_all(host, jobs), wanted, strict=True):
         try:
@@ -153,12 +155,14 @@ def check_all(host, jobs, wanted, rtol, atol):
         except AssertionError as error:
             failures.append(f"{job[0].stem}: {error}")
     assert not failures, "\n".join(failures)
+    for path, _ in jobs if suite else []:
+        operator_page.note(suite, host, path.stem, set(re.findall(r"\w+\.\w+", path.read_text())), True)
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
 def test_ops(host, tmp_path):
     jobs = [(lower(tmp_path / f"{name}.mlir", f, inputs), [inputs]) for name, (f, *inputs) in OPS.items()]
-    check_all(host, jobs, [computed(f, inputs) for f, *inputs in OPS.values()], 1e-4, 1e-5)
+    check_all(host, jobs, [computed(f, inputs) for f, *inputs in OPS.values()], 1e-4, 1e-5, "jax ops")
 
 
 @pytest.mark.parametrize(
@@ -171,7 +175,7 @@ def test_formulas_are_accurate_relative_to_their_results(host, dtype, rtol, tmp_
             x = between(low, high, dtype)
             jobs.append((lower(tmp_path / f"{name}.mlir", function, [x]), [[x]]))
             wanted.append([y.astype(dtype) for y in computed(function, [x.astype(np.float64)])])
-    check_all(host, jobs, wanted, rtol, 0)
+    check_all(host, jobs, wanted, rtol, 0, "jax formulas")
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
@@ -192,7 +196,8 @@ def test_ops_that_jax_writes_for_accelerators(host, tmp_path):
         path = tmp_path / f"{name}.mlir"
         path.write_text(jax.jit(function).trace(*inputs).lower(lowering_platforms=(platform,)).as_text())
         jobs.append((path, [inputs]))
-    check_all(host, jobs, [computed(function, inputs) for _, function, *inputs in cases.values()], 1e-4, 1e-5)
+    wanted = [computed(function, inputs) for _, function, *inputs in cases.values()]
+    check_all(host, jobs, wanted, 1e-4, 1e-5, "jax accelerators")
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)

@@ -1,10 +1,10 @@
 """Each TFLite operator and its options, against LiteRT's own kernels."""
 
 import functools
-import re
 
 import hosts
 import numpy as np
+import operator_page
 import pytest
 import tflite_models
 from tflite_cases import CASES
@@ -44,11 +44,9 @@ def test_matches_litert(outcomes, host, name):
             steps = np.abs(result.astype(int) - value)
             assert steps.max() <= 1
             assert steps.mean() <= 0.3
+    operator_page.note("litert", host, name, tflite_models.write(*CASES[name]).names, True)
 
 
-def test_the_documented_operators_are_those_implemented_and_tested():
-    page = (hosts.ROOT / "docs/tflite.md").read_text()
-    documented = set(re.findall(r"`(\w+)`", page.split("## Operators")[1].split("##")[0]))
-    sources = "".join(path.read_text() for path in (hosts.ROOT / "src/import/tflite").glob("ops_*.cpp"))
-    assert documented == set(re.findall(r'\{"([A-Z]\w+)",', sources))
-    assert documented == set().union(*(tflite_models.write(*outputs).names for outputs in CASES.values()))
+def test_every_operator_is_tested():
+    tested = set().union(*(tflite_models.write(*outputs).names for outputs in CASES.values()))
+    assert tested == operator_page.implemented("tflite")

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import hosts
 import numpy as np
-import plans
 import pytest
 import torch_exports
 
@@ -38,4 +37,4 @@ def test_matches_onnxruntime_at_two_sizes(model, calls, host):
 
 @pytest.mark.parametrize("device", ["webgpu", "webgl2"])
 def test_has_no_cpu_step(model, calls, device):
-    assert plans.devices(model, calls[0], device) == {device}
+    assert hosts.planned_devices(model, device, calls[0]) == {device}

@@ -1,16 +1,31 @@
 // Checks the tensors that a caller hands to a model or a kernel.
 import { typeName } from './dtype.js';
 import { refuse } from './errors.js';
-import type { Declaration } from './model.js';
+import type { Declaration, Signature } from './model.js';
 import { Tensor } from './tensor.js';
 
-export type Inputs = Readonly<Record<string, Tensor>> | readonly Tensor[];
+export type Inputs = Readonly<Record<string, Tensor>> | readonly (Tensor | undefined)[];
 
 /** @internal */
 export const quoted = (items: readonly { name: string }[]): string => items.map(({ name }) => `'${name}'`).join(', ');
 
-/** @internal */
-export function inOrder(noun: string, given: Inputs, declared: readonly (Declaration | { name: string })[]): Tensor[] {
+/** @internal The position of that function, or without a name, of the only one or of `main`. */
+export function functionNamed(wanted: string | undefined, functions: readonly Signature[]): number {
+  if (wanted === undefined && functions.length === 1) return 0;
+  const position = functions.findIndex(({ name }) => name === (wanted ?? 'main'));
+  if (position >= 0) return position;
+  if (wanted === undefined)
+    refuse(`The model has several functions. Choose one of ${quoted(functions)} with the option function.`);
+  refuse(`The model has no function '${wanted}'. It has ${quoted(functions)}.`);
+}
+
+/** @internal `defaults` stand in, by position, for those that are left out. */
+export function inOrder<Default = never>(
+  noun: string,
+  given: Inputs,
+  declared: readonly (Declaration | { name: string })[],
+  defaults?: ReadonlyMap<number, Default>,
+): (Tensor | Default)[] {
   if (typeof given !== 'object' || (given as unknown) === null || given instanceof Tensor) {
     refuse(`Give the inputs (${quoted(declared)}) in an object by name, or in an array.`);
   }
@@ -26,6 +41,8 @@ export function inOrder(noun: string, given: Inputs, declared: readonly (Declara
   return declared.map((input, i) => {
     const tensor = list ? list[i] : Object.hasOwn(named, input.name) ? named[input.name] : undefined;
     if (tensor instanceof Tensor) return tensor as Tensor;
+    const fallback = tensor === undefined ? defaults?.get(i) : undefined;
+    if (fallback) return fallback;
     const wanted = 'dtype' in input ? ` It must be ${typeName(input)}.` : '';
     return refuse(`Input '${input.name}' ${tensor === undefined ? 'is missing' : 'is not a Tensor'}.${wanted}`);
   });

@@ -21,23 +21,40 @@ export interface Stage {
   steps?: Description[];
 }
 
+/** A call up to its end, or to a pause in which it reads sizes that it has computed. */
 export interface Recording {
-  outputs: TensorType[];
+  /** It goes on from the values so far. Otherwise it starts from the inputs. */
+  continues?: boolean;
   stages: Stage[];
-  /** The values that are the outputs. */
+  /** The values to read in the pause. */
+  reads?: number[];
+  /** At the end: the values that are the outputs, and their types. */
   results: number[];
+  outputs: TensorType[];
+}
+
+export interface Midway {
+  /** The values that follow the inputs. */
+  made: readonly Placed[];
+  /** The bytes of all that the pauses have read. */
+  readings: readonly number[];
 }
 
 export interface Compiler {
   /** The inputs whose values shape the work. The list may grow with each recording. */
   readonly pinned: readonly number[];
   /** `into` has the outputs that the caller placed. Gives nothing if a pinned input came without its bytes. */
-  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[], describes?: boolean): Recording | undefined;
+  record(
+    inputs: readonly Placed[],
+    into: readonly (Placed | undefined)[],
+    midway: Midway,
+    describes?: boolean,
+  ): Recording | undefined;
 }
 
 interface Reply extends Omit<Recording, 'stages'> {
   pinned: number[];
-  stages?: (Stage & { commands?: Span })[];
+  stages: (Stage & { commands?: Span })[] | null;
 }
 
 /** For one function of a session that has its program, and has been aimed at a GPU. */
@@ -51,21 +68,30 @@ export class ModelCompiler implements Compiler {
     this.#function = position;
   }
 
-  record(inputs: readonly Placed[], into: readonly (Placed | undefined)[], describes = false): Recording | undefined {
+  record(
+    inputs: readonly Placed[],
+    into: readonly (Placed | undefined)[],
+    { made, readings }: Midway,
+    describes = false,
+  ): Recording | undefined {
     const session = this.#session;
-    session.pass(inputs);
-    [inputs, into].forEach((list, isOutput) => {
+    const call: Argument[] = [
+      ...inputs,
+      { dtype: 'i64', shape: [readings.length / 8], bytes: new Uint8Array(readings) },
+    ];
+    session.pass(call);
+    [[...inputs, ...made], into].forEach((list, isOutput) => {
       if (!list.some((placed) => placed?.texels)) return;
       for (const placed of list)
         session.json('place', isOutput, formats.indexOf(placed?.texels?.format), placed?.texels?.width ?? 0);
     });
-    const { pinned, stages, outputs, results } = session.json('record', this.#function, Number(describes)) as Reply;
+    const { pinned, stages, ...rest } = session.json('record', this.#function, Number(describes)) as Reply;
     this.pinned = pinned;
     const finished = stages?.map(({ commands, ...stage }, i): Stage => {
       if (commands) return { ...stage, list: decodeCommands(session.bytes(commands)) };
-      return { ...stage, evaluate: (values) => this.#evaluate(inputs, i, values) };
+      return { ...stage, evaluate: (values) => this.#evaluate(call, i, values) };
     });
-    return finished && { outputs, results, stages: finished };
+    return finished && { ...rest, stages: finished };
   }
 
   #evaluate(call: readonly Argument[], stage: number, values: readonly Argument[]): Uint8Array[] {

@@ -21,6 +21,8 @@ type Command =
   | 'check_bytes'
   | 'record'
   | 'choose_stage'
+  | 'start_verifying'
+  | 'go_on_verifying'
   | 'shader'
   | 'routines'
   | 'weight'

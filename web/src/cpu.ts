@@ -1,10 +1,14 @@
 // Runs a model in WebAssembly.
-import type { Session, Span } from './core.js';
+import type { Argument, Session, Span } from './core.js';
 import type { TensorType } from './dtype.js';
-import type { PendingRun, Runner } from './runner.js';
+import type { Captured, Request, Runner } from './runner.js';
 import { Tensor } from './tensor.js';
 
-export class CpuRunner implements Runner {
+interface Copy extends Captured {
+  argument: Promise<Argument>;
+}
+
+export class CpuRunner implements Runner<Copy> {
   readonly #session: Session;
   readonly #function: number;
 
@@ -13,24 +17,19 @@ export class CpuRunner implements Runner {
     this.#function = position;
   }
 
-  capture(inputs: readonly Tensor[]): PendingRun {
-    const args = Promise.all(
-      inputs.map(async (input) => ({ dtype: input.dtype, shape: input.shape, bytes: await input.snapshot() })),
-    );
-    args.catch(() => undefined);
-    return {
-      start: async ({ inspection }) => {
-        this.#session.pass(await args);
-        const started = performance.now();
-        const results = this.#session.json('run_on_cpu', this.#function) as (TensorType & Span)[];
-        if (inspection) {
-          inspection.addWholeCall(results, performance.now() - started);
-          return [];
-        }
-        return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
-      },
-      cancel: () => undefined,
-    };
+  capture(input: Tensor): Copy {
+    const argument = input.snapshot().then((bytes) => ({ dtype: input.dtype, shape: input.shape, bytes }));
+    argument.catch(() => undefined);
+    return { argument, release: () => undefined };
+  }
+
+  async run(inputs: readonly Copy[], { inspection }: Request): Promise<Tensor[]> {
+    this.#session.pass(await Promise.all(inputs.map(({ argument }) => argument)));
+    const started = performance.now();
+    const results = this.#session.json('run_on_cpu', this.#function) as (TensorType & Span)[];
+    if (!inspection) return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
+    inspection.addWholeCall(results, performance.now() - started);
+    return [];
   }
 
   warmUp(): Promise<boolean> {

@@ -1,16 +1,16 @@
 // Runs work on a GPU: it asks the compiler once for each set of sizes and textures, and replays the answer.
 import type { Call, Executor } from './commands.js';
-import type { Compiler, Placed, Recording } from './compiler.js';
+import type { Compiler, Midway, Placed, Recording } from './compiler.js';
 import { byteLength, sameType, typeText, type TensorType } from './dtype.js';
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { inTurn, type Lease } from './pool.js';
-import { checkDestinations, type PendingRun, type Request, type Runner } from './runner.js';
-import { runStages, type ReadyStage } from './stages.js';
+import { checkDestinations, type Captured, type Request, type Runner } from './runner.js';
+import { StagedValues, type ReadyStage } from './stages.js';
 import { Tensor } from './tensor.js';
 import { texelsText } from './texels.js';
 
-interface Captured extends Placed {
+interface Upload extends Placed, Captured {
   /** On the device, or on its way there. */
   lease: Promise<Lease>;
 }
@@ -26,6 +26,7 @@ function releaseCalls(stages: readonly ReadyStage[]): void {
   for (const { call } of stages) call?.release();
 }
 
+const AT_START: Midway = { made: [], readings: [] };
 const MAX_PREPARED = 32;
 /** An input this small may turn out to shape the graph, so a copy of it stays on the host. */
 const MAX_KEPT_BYTES = 256;
@@ -39,7 +40,7 @@ const isAlike = (a: Placed | undefined, b: Placed | undefined): boolean =>
 const areAlike = (a: readonly (Placed | undefined)[], b: readonly (Placed | undefined)[]): boolean =>
   a.length === b.length && a.every((each, i) => isAlike(each, b[i]));
 
-export class GpuRunner implements Runner {
+export class GpuRunner implements Runner<Upload> {
   readonly #gpu: Gpu;
   readonly #compiler: Compiler;
   readonly #executor: Executor;
@@ -57,31 +58,79 @@ export class GpuRunner implements Runner {
     this.#fixedRows = fixedRows;
   }
 
-  capture(tensors: readonly Tensor[]): PendingRun {
-    const hosts = tensors.map(({ storage }) => storage.host);
-    const inputs = tensors.map((tensor, i): Captured => {
-      const lease = tensor.captureOn(this.#gpu, this.#fixedRows[i] ?? false);
-      lease.catch(() => undefined);
-      const host = hosts[i];
-      const bytes = host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined;
-      return { dtype: tensor.dtype, shape: tensor.shape, lease, bytes };
-    });
-    const cancel = (): void => {
-      for (const { lease } of inputs)
-        lease.then(
-          (held) => {
-            held.release();
-          },
-          () => undefined,
-        );
+  capture(tensor: Tensor, position: number): Upload {
+    const { host } = tensor.storage;
+    const lease = tensor.captureOn(this.#gpu, this.#fixedRows[position] ?? false);
+    lease.catch(() => undefined);
+    const release = (): void => {
+      lease.then(
+        (held) => {
+          held.release();
+        },
+        () => undefined,
+      );
     };
-    return { cancel, start: (request) => this.#run(inputs, request).finally(cancel) };
+    const bytes = host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined;
+    return { dtype: tensor.dtype, shape: tensor.shape, lease, bytes, release };
+  }
+
+  async run(captured: readonly Upload[], request: Request): Promise<Tensor[]> {
+    const gpu = this.#gpu;
+    const leases: Lease[] = [];
+    for (const { lease } of captured) leases.push(await lease);
+    const inputs = captured.map(({ dtype, shape, bytes }, i) => ({ dtype, shape, bytes, texels: leases[i]?.texels }));
+    const given = request.into?.map((to) => (to?.tensor.isOn(gpu) ? to.tensor : undefined)) ?? [];
+    const into = given.some(Boolean)
+      ? given.map((to) => to && { dtype: to.dtype, shape: to.shape, texels: to.storage.lease?.texels })
+      : [];
+    const prepare = async (midway: Midway): Promise<Prepared> => {
+      for (;;) {
+        for (const i of this.#compiler.pinned) {
+          const input = inputs[i];
+          if (input) input.bytes ??= await gpu.read(present(leases[i]), byteLength(input));
+        }
+        const prepared = await this.#prepare(inputs, into, midway);
+        if (prepared) return prepared;
+      }
+    };
+    const last = this.#last;
+    let leg =
+      last && areAlike(last.inputs, inputs) && areAlike(last.into, into) ? last.prepared : await prepare(AT_START);
+    if (!request.inspection && leg.stages.length === 1 && leg.stages[0]?.call && !leg.reads?.length) {
+      checkDestinations(leg.outputs, request);
+      request.signal?.throwIfAborted();
+      return this.#submit(leg.stages[0] as Whole, leases, given);
+    }
+    const values = new StagedValues(
+      gpu,
+      inputs.map(({ dtype, shape, bytes }, i) => ({ type: { dtype, shape }, bytes, lease: leases[i] })),
+    );
+    try {
+      for (let midway = AT_START; ; leg = await prepare(midway)) {
+        request.signal?.throwIfAborted();
+        const described = request.inspection && this.#compiler.record(inputs, into, midway, true)?.stages;
+        if (!leg.continues) values.keep(inputs.length);
+        for (const [i, stage] of leg.stages.entries())
+          await values.run({ ...stage, steps: described?.[i]?.steps }, request);
+        if (!leg.reads?.length) break;
+        const read = (await values.read(leg.reads)).flatMap((bytes) => [...bytes]);
+        midway = { made: values.places(inputs.length), readings: [...midway.readings, ...read] };
+      }
+      const { results, outputs } = leg;
+      checkDestinations(outputs, request);
+      return request.inspection
+        ? []
+        : values.leases(results).map((lease, i) => Tensor.onGpu(present(outputs[i]), gpu, lease));
+    } finally {
+      values.keep(0);
+    }
   }
 
   async warmUp(inputs: readonly TensorType[]): Promise<boolean> {
     const placed = inputs.map((type) => ({ ...type, texels: this.#gpu.usualTexels(type, true) }));
-    // A CPU step reads its weights each time.
-    return (await this.#prepare(placed, []))?.stages.every(({ call }) => call) ?? false;
+    const prepared = await this.#prepare(placed, [], AT_START);
+    // A CPU step reads its weights each time, and what follows a pause is not known yet.
+    return prepared !== undefined && !prepared.reads?.length && prepared.stages.every(({ call }) => call);
   }
 
   idle(): Promise<unknown> {
@@ -96,12 +145,17 @@ export class GpuRunner implements Runner {
   }
 
   /** Gives nothing if it needs the value of an input that came without one. */
-  async #prepare(inputs: readonly Placed[], into: readonly (Placed | undefined)[]): Promise<Prepared | undefined> {
+  async #prepare(
+    inputs: readonly Placed[],
+    into: readonly (Placed | undefined)[],
+    midway: Midway,
+  ): Promise<Prepared | undefined> {
+    const places = [inputs, into, midway.made].map((list) => list.map(placedText));
     const keyOf = (): string =>
-      [inputs.map(placedText), into.map(placedText), ...this.#compiler.pinned.map((i) => inputs[i]?.bytes)].join(';');
+      [...places, midway.readings, ...this.#compiler.pinned.map((i) => inputs[i]?.bytes)].join(';');
     let prepared = this.#prepared.get(keyOf());
     if (!prepared) {
-      const recording = this.#compiler.record(inputs, into);
+      const recording = this.#compiler.record(inputs, into, midway);
       if (!recording) return undefined;
       const stages: ReadyStage[] = [];
       try {
@@ -121,41 +175,8 @@ export class GpuRunner implements Runner {
       releaseCalls(stages);
       this.#prepared.delete(oldest);
     }
-    this.#last = this.#compiler.pinned.length === 0 ? { inputs, into, prepared } : undefined;
+    this.#last = midway === AT_START && this.#compiler.pinned.length === 0 ? { inputs, into, prepared } : undefined;
     return prepared;
-  }
-
-  async #run(captured: Captured[], request: Request): Promise<Tensor[]> {
-    const gpu = this.#gpu;
-    const leases: Lease[] = [];
-    for (const { lease } of captured) leases.push(await lease);
-    const inputs = captured.map(({ dtype, shape, bytes }, i) => ({ dtype, shape, bytes, texels: leases[i]?.texels }));
-    const given = request.into?.map((to) => (to?.tensor.isOn(gpu) ? to.tensor : undefined)) ?? [];
-    const into = given.some(Boolean)
-      ? given.map((to) => to && { dtype: to.dtype, shape: to.shape, texels: to.storage.lease?.texels })
-      : [];
-    const last = this.#last;
-    let prepared = last && areAlike(last.inputs, inputs) && areAlike(last.into, into) ? last.prepared : undefined;
-    while (!prepared) {
-      for (const i of this.#compiler.pinned) {
-        const input = inputs[i];
-        if (input) input.bytes ??= await gpu.read(present(leases[i]), byteLength(input));
-      }
-      prepared = await this.#prepare(inputs, into);
-    }
-    checkDestinations(prepared.outputs, request);
-    const { stages, results, outputs } = prepared;
-    if (request.inspection || stages.length > 1 || !stages[0]?.call) {
-      const held = inputs.map(({ dtype, shape, bytes }, i) => ({ type: { dtype, shape }, bytes, lease: leases[i] }));
-      const described = request.inspection && this.#compiler.record(inputs, into, true)?.stages;
-      const chosen = described ? stages.map((stage, i) => ({ ...stage, steps: described[i]?.steps })) : stages;
-      const made = await runStages(gpu, chosen, results, held, request);
-      if (!request.inspection) return made.map((lease, i) => Tensor.onGpu(present(outputs[i]), gpu, lease));
-      for (const lease of made) lease.release();
-      return [];
-    }
-    request.signal?.throwIfAborted();
-    return this.#submit(stages[0] as Whole, leases, given);
   }
 
   #allocateOutput({ outputs, list }: Whole, position: number): Lease {

@@ -31,8 +31,8 @@ function findExternal(model: FileBytes, path: string, options: SourceOptions): S
   refuse(`${model.name} keeps its weights in '${path}'. Give that file in the option externalData.`);
 }
 
-/** @internal Gives the session the model's files and the fixed dims, and returns the files. */
-export async function openFiles(session: Session, model: FileBytes, options: SourceOptions): Promise<FileBytes[]> {
+/** Gives the session the model's files and the fixed dims, and returns the files. */
+async function openFiles(session: Session, model: FileBytes, options: SourceOptions): Promise<FileBytes[]> {
   const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): Promise<unknown> =>
     session.whenArrived(command, session.files.push(bytes) - 1, name, bytes.length);
   session.download = model.download;
@@ -51,8 +51,8 @@ export async function openFiles(session: Session, model: FileBytes, options: Sou
   return [model, ...external];
 }
 
-/** @internal Has the core check the file as it comes, so that little is left to do at its end. */
-export async function checkBytes(session: Session, { bytes, download }: FileBytes): Promise<void> {
+/** Has the core check the file as it comes, so that little is left to do at its end. */
+async function checkBytes(session: Session, { bytes, download }: FileBytes): Promise<void> {
   const step = 1 << 22;
   for (let end = step; end < bytes.length && download; end += step) {
     await download.reach(end);
@@ -60,6 +60,27 @@ export async function checkBytes(session: Session, { bytes, download }: FileByte
   }
   await download?.finished;
   session.json('check_bytes', bytes.length);
+}
+
+/** @internal Does one piece of work on a model that has all come and been imported. */
+export async function withProgram<T>(
+  source: Source,
+  options: SourceOptions,
+  work: (session: Session, functions: Signature[]) => T | Promise<T>,
+): Promise<T> {
+  options.signal?.throwIfAborted();
+  const session = await Session.create();
+  let file: FileBytes | undefined;
+  try {
+    file = await readSource(source, 'The model', options);
+    await openFiles(session, file, options);
+    await checkBytes(session, file);
+    options.signal?.throwIfAborted();
+    return await work(session, session.json('import_program') as Signature[]);
+  } finally {
+    file?.download?.cancel();
+    session.dispose();
+  }
 }
 
 export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {

@@ -1,5 +1,5 @@
 // A loaded model: it names the inputs and outputs of its runs.
-import { checkedDestination, inOrder, quoted, type Inputs } from './arguments.js';
+import { checkedDestination, functionNamed, inOrder, quoted, type Inputs } from './arguments.js';
 import type { DType } from './dtype.js';
 import { present, refuse, type WeftError } from './errors.js';
 import type { Gpu } from './gpu.js';
@@ -7,6 +7,7 @@ import { isCanvas, paint, type Canvas } from './images.js';
 import { Inspection, type Plan } from './plan.js';
 import type { RunQueue } from './queue.js';
 import type { Destination } from './runner.js';
+import { State } from './state.js';
 import type { Tensor } from './tensor.js';
 import { WebGpu } from './webgpu/gpu.js';
 
@@ -33,10 +34,12 @@ export interface Timing {
 export interface RunOptions {
   /** May be left out where there is only one, or a `main`. */
   function?: string;
-  /** The outputs to give, by name. The default is all of them. */
+  /** The outputs to give, by name. The default is all that `state` does not carry. */
   outputs?: readonly string[];
   /** By an output's name: a tensor of its type to write it into, or a canvas to draw it on. */
   into?: Readonly<Record<string, Tensor | Canvas>>;
+  /** Supplies the inputs that it carries, unless they are given, and takes their next values. */
+  state?: State;
   signal?: AbortSignal;
   /** Makes the run wait for the device and read its results back, and then says how long that took. */
   onTiming?: (timing: Timing) => void;
@@ -101,16 +104,29 @@ export class Model implements Disposable {
 
   /** Captures the inputs now. Results stay on the device until `data()` reads them. Overlapping runs queue. */
   async run(inputs: Inputs, options: RunOptions = {}): Promise<Results> {
-    const { signal, onTiming } = options;
+    const { state, signal, onTiming } = options;
     const started = onTiming ? performance.now() : 0;
     const queue = this.#queue;
     queue.checkWanted(signal);
-    const position = this.#positionOf(options.function);
+    const position = functionNamed(options.function, this.functions);
     const signature = present(this.functions[position]);
     const { outputs } = signature;
-    const wanted = (options.outputs ?? outputs.map(({ name }) => name)).map((name) => positionOf(name, outputs));
+    const asked = options.outputs?.map((name) => positionOf(name, outputs));
     const { into, canvases } = destinationsOf(options.into, outputs);
-    const tensors = await queue.run(inOrder('model', inputs, signature.inputs), { signal, into }, position);
+    if (state !== undefined && !(state instanceof State)) refuse('The option state must come from model.state().');
+    const carry = state?.carry(signature, (tensor) => {
+      queue.own(tensor);
+    });
+    let tensors: Tensor[];
+    try {
+      const given = inOrder('model', inputs, signature.inputs, carry?.inputs);
+      tensors = await queue.run(given, { signal, into, onResults: carry?.keep }, position);
+    } finally {
+      carry?.release();
+    }
+    const wanted =
+      asked ??
+      outputs.flatMap(({ name }, i) => (carry?.outputs.includes(i) && !into[i] ? [] : [positionOf(name, outputs)]));
     const dispose = (kept: number[] = []): void => {
       tensors.forEach((tensor, i) => {
         if (!into[i] && !kept.includes(i)) tensor.dispose();
@@ -135,6 +151,12 @@ export class Model implements Disposable {
     return Object.defineProperty(results, Symbol.dispose, { value: dispose }) as Results;
   }
 
+  /** Each key is an output, whose value the next run with this state takes as the input that it names. */
+  state(carried: Readonly<Record<string, string>>): State {
+    this.#queue.checkWanted(undefined);
+    return new State(this.functions, carried);
+  }
+
   /** Gives the plan for this call, with each step timed. It takes its turn among the runs. */
   async inspect(inputs: Inputs, options: InspectOptions = {}): Promise<Plan> {
     const { signal, budget = 10 } = options;
@@ -144,7 +166,7 @@ export class Model implements Disposable {
     };
     checkWanted();
     if (!Number.isFinite(budget) || budget < 0) refuse(`The budget cannot be ${String(budget)} milliseconds.`);
-    const position = this.#positionOf(options.function);
+    const position = functionNamed(options.function, this.functions);
     const signature = present(this.functions[position]);
     const { into } = destinationsOf(options.into, signature.outputs);
     const inspection = new Inspection(budget, queue.shader, checkWanted);
@@ -160,15 +182,5 @@ export class Model implements Disposable {
 
   [Symbol.dispose](): void {
     this.dispose();
-  }
-
-  #positionOf(wanted: string | undefined): number {
-    const { functions } = this;
-    if (wanted === undefined && functions.length === 1) return 0;
-    const position = functions.findIndex(({ name }) => name === (wanted ?? 'main'));
-    if (position >= 0) return position;
-    if (wanted === undefined)
-      refuse(`The model has several functions. Choose one of ${quoted(functions)} with the option function.`);
-    refuse(`The model has no function '${wanted}'. It has ${quoted(functions)}.`);
   }
 }

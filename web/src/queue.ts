@@ -6,8 +6,8 @@ import { present, refuse } from './errors.js';
 import { GpuRunner } from './gpu-runner.js';
 import type { Gpu } from './gpu.js';
 import type { Signature } from './model.js';
-import { checkDestinations, type Request, type Runner } from './runner.js';
-import type { Tensor } from './tensor.js';
+import { checkDestinations, type Captured, type LateInput, type Request, type Runner } from './runner.js';
+import { Tensor } from './tensor.js';
 
 const forgotten = new FinalizationRegistry<() => void>((free) => {
   free();
@@ -61,21 +61,31 @@ export class RunQueue {
   }
 
   /** Captures the inputs now. Every destination is written, and stands in the result for its output. */
-  async run(inputs: readonly Tensor[], request: Request = {}, position = 0): Promise<Tensor[]> {
+  async run(inputs: readonly (Tensor | LateInput)[], request: Request = {}, position = 0): Promise<Tensor[]> {
     this.checkWanted(request.signal);
-    const pending = this.runner(position).capture(inputs);
+    const runner = this.runner(position);
+    const captured: (Captured | undefined)[] = [];
+    const release = (): void => {
+      for (const input of captured.splice(0)) input?.release();
+    };
+    try {
+      inputs.forEach((input, i) => captured.push(input instanceof Tensor ? runner.capture(input, i) : undefined));
+    } catch (error) {
+      release();
+      throw error;
+    }
     this.#pending++;
     const done = this.#last
       .then(async () => {
-        try {
-          this.checkWanted(request.signal);
-        } catch (error) {
-          pending.cancel();
-          throw error;
-        }
-        return this.#deliver(await pending.start(request), request);
+        this.checkWanted(request.signal);
+        const given = inputs.map((input) => (input instanceof Tensor ? input : undefined));
+        const all = inputs.map((input, i) => (captured[i] ??= runner.capture((input as LateInput)(given), i)));
+        const results = await this.#deliver(await runner.run(all, request).finally(release), request);
+        request.onResults?.(results);
+        return results;
       })
       .finally(() => {
+        release();
         if (--this.#pending === 0 && this.#disposed) this.#release();
       });
     this.#last = done.then(

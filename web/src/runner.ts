@@ -16,17 +16,21 @@ export interface Request {
   into?: readonly (Destination | undefined)[] | undefined;
   /** Asks for the call's plan in place of its results. */
   inspection?: Inspection | undefined;
+  /** Gets the results before the next run starts. */
+  onResults?: ((results: readonly Tensor[]) => void) | undefined;
 }
 
-/** A call whose inputs have been captured. Exactly one of its methods is called. */
-export interface PendingRun {
-  start(request: Request): Promise<Tensor[]>;
-  cancel(): void;
+/** An input that is known only when its run's turn comes. It gets the types of those that were given. */
+export type LateInput = (given: readonly (TensorType | undefined)[]) => Tensor;
+
+/** An input as it was at one moment, in a form that only its runner knows. */
+export interface Captured {
+  release(): void;
 }
 
-export interface Runner {
-  /** Takes the inputs as they are at this moment. */
-  capture(inputs: readonly Tensor[]): PendingRun;
+export interface Runner<Input extends Captured = Captured> {
+  capture(input: Tensor, position: number): Input;
+  run(inputs: readonly Input[], request: Request): Promise<Tensor[]>;
   /** Does ahead of time what a first run would. True if such runs will not need the model's files again. */
   warmUp(inputs: readonly TensorType[]): Promise<boolean>;
   /** Settles when the device has finished all that it was given. */

@@ -9,4 +9,5 @@ export { load, type LoadOptions } from './load.js';
 export type { Declaration, InspectOptions, Model, Results, RunOptions, Signature, Timing } from './model.js';
 export type { Plan, PlanStep } from './plan.js';
 export type { Progress, Source } from './sources.js';
+export type { State } from './state.js';
 export { Tensor, type StorageKind } from './tensor.js';

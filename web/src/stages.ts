@@ -1,6 +1,6 @@
-// Runs a call that has CPU steps: each reads its inputs back, and its results go up again.
+// The values of a call that has several stages: a CPU step reads its inputs back, and its results go up again.
 import type { Call } from './commands.js';
-import type { Stage } from './compiler.js';
+import type { Placed, Stage } from './compiler.js';
 import { byteLength, type TensorType } from './dtype.js';
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
@@ -19,54 +19,79 @@ interface Held {
   bytes?: Uint8Array;
 }
 
-/** Gives the leases of the values `results`. */
-export async function runStages(
-  gpu: Gpu,
-  stages: readonly ReadyStage[],
-  results: readonly number[],
-  inputs: readonly Held[],
-  { signal, inspection }: Request,
-): Promise<Lease[]> {
-  const values = inputs.map((input): Held => ({ ...input, lease: input.lease?.retain() }));
-  const onGpu = (value: Held, texels: Texels | undefined): Lease =>
-    (value.lease ??= gpu.capture(value.bytes, value.type, texels));
-  const onHost = async (value: Held): Promise<Uint8Array> =>
-    (value.bytes ??= await gpu.read(present(value.lease), byteLength(value.type)));
-  try {
-    for (const { inputs: numbers, outputs, list, call, evaluate, steps = [] } of stages) {
-      const given = numbers.map((number) => present(values[number]));
-      if (evaluate) {
-        const args = await Promise.all(given.map(async (value) => ({ ...value.type, bytes: await onHost(value) })));
-        signal?.throwIfAborted();
-        const started = performance.now();
-        values.push(...evaluate(args).map((bytes, i) => ({ type: present(outputs[i]), bytes })));
-        inspection?.addCpuStep(present(steps[0]), performance.now() - started);
-        continue;
-      }
-      const { inputs: reads, outputs: writes } = present(list);
-      const sources = given.map((value, i) => onGpu(value, reads[i]?.texels ?? gpu.usualTexels(value.type, false)));
-      const made = outputs.map((type): Held => ({ type }));
-      values.push(...made);
-      const targets = made.map((value, i) => onGpu(value, writes[i]?.texels));
-      const submit = (chosen?: number[]): Promise<void> =>
-        gpu.guard(() => {
-          present(call).submit(
-            sources.map(({ memory }) => memory),
-            targets.map(({ memory }) => memory),
-            chosen,
-          );
-        });
-      const valid = inTurn([...[...sources, ...targets].map((lease) => lease.valid), submit()]);
-      for (const lease of targets) lease.valid = valid;
-      if (!inspection) continue;
-      await valid;
-      await inspection.addDispatches(gpu, present(list), steps, submit);
-      // Dispatches out of their order have overwritten one another's operands.
-      await submit();
+export class StagedValues {
+  readonly #gpu: Gpu;
+  readonly #values: Held[];
+
+  constructor(gpu: Gpu, inputs: readonly Held[]) {
+    this.#gpu = gpu;
+    this.#values = inputs.map((input) => ({ ...input, lease: input.lease?.retain() }));
+  }
+
+  /** Where each one is, from `first` on. */
+  places(first: number): Placed[] {
+    return this.#values.slice(first).map(({ type, lease }) => ({ ...type, texels: lease?.texels }));
+  }
+
+  /** Frees all but the first `count`. */
+  keep(count: number): void {
+    for (const { lease } of this.#values.splice(count)) lease?.release();
+  }
+
+  read(numbers: readonly number[]): Promise<Uint8Array[]> {
+    return Promise.all(
+      this.#pick(numbers).map(
+        async (value) => (value.bytes ??= await this.#gpu.read(present(value.lease), byteLength(value.type))),
+      ),
+    );
+  }
+
+  /** The caller releases these. */
+  leases(numbers: readonly number[]): Lease[] {
+    const leases = this.#pick(numbers).map((value) => this.#onGpu(value, this.#gpu.usualTexels(value.type, false)));
+    return leases.map((lease) => lease.retain());
+  }
+
+  async run({ inputs, outputs, list, call, evaluate, steps = [] }: ReadyStage, request: Request): Promise<void> {
+    const { signal, inspection } = request;
+    const gpu = this.#gpu;
+    const given = this.#pick(inputs);
+    if (evaluate) {
+      const bytes = await this.read(inputs);
+      signal?.throwIfAborted();
+      const started = performance.now();
+      const results = evaluate(given.map(({ type }, i) => ({ ...type, bytes: bytes[i] })));
+      this.#values.push(...results.map((made, i) => ({ type: present(outputs[i]), bytes: made })));
+      inspection?.addCpuStep(present(steps[0]), performance.now() - started);
+      return;
     }
-    const wanted = results.map((number) => present(values[number]));
-    return wanted.map((value) => onGpu(value, gpu.usualTexels(value.type, false))).map((lease) => lease.retain());
-  } finally {
-    for (const { lease } of values) lease?.release();
+    const { inputs: reads, outputs: writes } = present(list);
+    const sources = given.map((value, i) => this.#onGpu(value, reads[i]?.texels ?? gpu.usualTexels(value.type, false)));
+    const made = outputs.map((type): Held => ({ type }));
+    this.#values.push(...made);
+    const targets = made.map((value, i) => this.#onGpu(value, writes[i]?.texels));
+    const submit = (chosen?: number[]): Promise<void> =>
+      gpu.guard(() => {
+        present(call).submit(
+          sources.map(({ memory }) => memory),
+          targets.map(({ memory }) => memory),
+          chosen,
+        );
+      });
+    const valid = inTurn([...[...sources, ...targets].map((lease) => lease.valid), submit()]);
+    for (const lease of targets) lease.valid = valid;
+    if (!inspection) return;
+    await valid;
+    await inspection.addDispatches(gpu, present(list), steps, submit);
+    // Dispatches out of their order have overwritten one another's operands.
+    await submit();
+  }
+
+  #pick(numbers: readonly number[]): Held[] {
+    return numbers.map((number) => present(this.#values[number]));
+  }
+
+  #onGpu(value: Held, texels: Texels | undefined): Lease {
+    return (value.lease ??= this.#gpu.capture(value.bytes, value.type, texels));
   }
 }

@@ -206,6 +206,14 @@ export class Tensor<T extends DType = DType> implements Disposable {
     return view;
   }
 
+  /** @internal The same elements, which stay as they are whatever becomes of this tensor. */
+  share(): Tensor {
+    const { host, gpu, lease } = this.storage;
+    if (host) return Tensor.copyOf(this, host);
+    const home = present(gpu ?? this.#home);
+    return Tensor.onGpu(this, home, gpu ? present(lease).retain() : this.#duplicate(home, present(lease)));
+  }
+
   /** @internal A copy of the bytes as they are at this moment. */
   async snapshot(): Promise<Uint8Array> {
     const { host, gpu, lease, image } = this.storage;

@@ -190,8 +190,8 @@ Values repeat(const Dim& count, Values state, const std::function<Values(Value, 
   state.push_back(scalar(graph, DType::i32, 0));
   state = while_loop(
       graph, state,
-      [&](const Values& s) { return map(Fn::less, s.back(), dim_value(graph, DType::i32, count)); },
-      [&](const Values& s) { return joined(body(s.back(), {s.begin(), s.end() - 1}), {s.back() + 1}); });
+      {[&](const Values& s) { return map(Fn::less, s.back(), dim_value(graph, DType::i32, count)); },
+       [&](const Values& s) { return joined(body(s.back(), {s.begin(), s.end() - 1}), {s.back() + 1}); }});
   state.pop_back();
   return state;
 }

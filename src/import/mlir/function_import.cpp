@@ -76,30 +76,20 @@ void refuse_what_is_missing(const Symbols& file, const Operation& function) {
 
 class FunctionImport final : public Importer {
  public:
-  explicit FunctionImport(const Symbols& file) : file_(file) {}
+  FunctionImport(const Symbols& file, Graph& graph) : file_(file), graph_(graph) {}
 
-  Graph finish(const Operation& function, const Facts& facts) {
-    const Region& body = function.regions[0];
-    Values arguments;
-    for (const Type* type :
-         tensors_of(find_attribute(function.attributes, "function_type")->type.members[0].members)) {
-      const int i = static_cast<int>(arguments.size());
-      const Value x = input(graph_, dtype_of(*type), facts.shapes.at(i));
-      const auto pinned = facts.values.find(i);
-      arguments.push_back(pinned == facts.values.end() ? x : literal(graph_, pinned->second));
-    }
+  Values finish(const Operation& function, const Values& arguments) {
     callers_.push_back(&function);
     try {
-      run(body, arguments, false);
+      run(function.regions[0], arguments, false);
       const Outputs outputs = outputs_of(function);
-      const Values results = values_of(outputs.slots);
+      Values results = values_of(outputs.slots);
       check_types(results, outputs.types);
       if (results.empty()) unsupported("the function has no results");
-      for (const Value x : results) graph_.outputs.push_back(x.id);
+      return results;
     } catch (const Error& error) {
       blame(error, function, "");
     }
-    return std::move(graph_);
   }
 
   Values run(const Region& region, const Values& arguments, bool on_elements) override {
@@ -250,7 +240,7 @@ class FunctionImport final : public Importer {
   }
 
   const Symbols& file_;
-  Graph graph_;
+  Graph& graph_;
   // One table serves every function, since none is entered while it runs.
   std::unordered_map<Slot, Values> values_;
   std::vector<const Operation*> callers_;
@@ -284,9 +274,10 @@ Outputs outputs_of(const Operation& function) {
   return outputs;
 }
 
-Graph import_function(const Symbols& file, const Operation& function, const Facts& facts) {
+Values import_function(const Symbols& file, const Operation& function, Graph& graph,
+                       const Values& arguments) {
   refuse_what_is_missing(file, function);
-  return FunctionImport(file).finish(function, facts);
+  return FunctionImport(file, graph).finish(function, arguments);
 }
 
 }  // namespace weft::mlir

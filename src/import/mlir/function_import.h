@@ -23,6 +23,6 @@ struct Outputs {
 Outputs outputs_of(const Operation& function);
 
 // The function has a body and a function type.
-Graph import_function(const Symbols& file, const Operation& function, const Facts& facts);
+Values import_function(const Symbols& file, const Operation& function, Graph& graph, const Values& arguments);
 
 }  // namespace weft::mlir

@@ -36,11 +36,12 @@ class MlirFile final : public ModelFile {
     if (functions.empty()) invalid("{} has no public function.", name);
   }
 
-  Graph import(std::size_t function, const Facts& facts) const override {
-    return import_function(symbols_, *symbols_.by_name.at(functions.at(function).name), facts);
+ private:
+  Values build(std::size_t function, const Facts& facts, Graph& graph) const override {
+    const Operation& op = *symbols_.by_name.at(functions.at(function).name);
+    return import_function(symbols_, op, graph, arguments(function, facts, graph));
   }
 
- private:
   void add_function(const std::string& function_name, const Operation& op) {
     const Attribute* type = find_attribute(op.attributes, "function_type");
     if (type == nullptr || type->type.members.size() != 2) {

@@ -27,8 +27,9 @@ Results while_op(Context& c) {
     if (results.size() != 1) invalid("the condition must give one value");
     return results[0];
   };
-  return while_loop(c.graph, c.operands, condition,
-                    [&](const Values& state) { return c.importer.run(c.region(1), state, false); });
+  return while_loop(c.graph, c.operands, {condition, [&](const Values& state) {
+                                            return c.importer.run(c.region(1), state, false);
+                                          }});
 }
 
 Values choose_region(Context& c, const Ints& regions) {

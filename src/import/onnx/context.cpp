@@ -4,15 +4,24 @@
 
 namespace weft::onnx {
 
-Value Context::operator[](std::size_t input) const {
-  const std::optional<Value> value = input < inputs_.size() ? inputs_[input] : std::nullopt;
-  if (!value) invalid("input {} is missing", input);
-  return *value;
+Value Item::as_tensor() const {
+  if (!tensor) invalid("expected a tensor, not {}", sequence ? "a sequence" : "nothing");
+  return *tensor;
+}
+
+const Values& Item::as_sequence() const {
+  if (!sequence) invalid("expected a sequence, not {}", tensor ? "a tensor" : "nothing");
+  return *sequence;
+}
+
+const Item& Context::item(std::size_t input) const {
+  if (!has(input)) invalid("input {} is missing", input);
+  return items[input];
 }
 
 std::vector<Value> Context::inputs() const {
   std::vector<Value> values{(*this)[0]};
-  for (std::size_t i = 1; i < inputs_.size(); ++i) values.push_back((*this)[i]);
+  for (std::size_t i = 1; i < items.size(); ++i) values.push_back((*this)[i]);
   return values;
 }
 
@@ -32,8 +41,8 @@ Ints Context::ints(std::string_view attribute, std::size_t input, std::int64_t s
 }
 
 const AttributeProto* Context::find(std::string_view name) {
-  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
-  if (found == node_.attributes.end()) return nullptr;
+  const auto found = std::ranges::find(node.attributes, name, &AttributeProto::name);
+  if (found == node.attributes.end()) return nullptr;
   return read_.emplace_back(&*found);
 }
 
@@ -75,14 +84,29 @@ std::vector<double> Context::reals(std::string_view name) {
   return {attribute->floats.begin(), attribute->floats.end()};
 }
 
-Value Context::tensor(std::string_view name) {
+Item Context::constant(std::string_view name) {
   const AttributeProto* attribute = find(name);
-  if (attribute == nullptr || !attribute->tensor) invalid("the attribute '{}' must be a tensor", name);
-  return load_tensor_(*attribute->tensor);
+  if (attribute == nullptr || (!attribute->tensor && !attribute->sparse)) {
+    invalid("the attribute '{}' must be a tensor", name);
+  }
+  return surroundings.constant(*attribute);
+}
+
+const GraphProto& Context::body(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (attribute == nullptr || !attribute->graph) invalid("the attribute '{}' must be a graph", name);
+  return *attribute->graph;
+}
+
+Value Context::as(std::string_view op_type, Items inputs) {
+  std::swap(items, inputs);
+  const Value result = find_importer(op_type)(*this).at(0).as_tensor();
+  std::swap(items, inputs);
+  return result;
 }
 
 void Context::check_attributes_read() const {
-  for (const AttributeProto& attribute : node_.attributes) {
+  for (const AttributeProto& attribute : node.attributes) {
     if (!contains(read_, &attribute)) unsupported("the attribute '{}' is not supported", attribute.name);
   }
 }

@@ -16,19 +16,51 @@ namespace weft::onnx {
 
 using namespace common;
 
+// What a name stands for: a tensor, a sequence of them, or nothing. An optional is what it holds.
+struct Item {
+  Item() = default;
+  Item(Value x) : tensor(x) {}  // NOLINT(google-explicit-constructor)
+  explicit Item(Values elements) : sequence(std::move(elements)) {}
+
+  Value as_tensor() const;
+  const Values& as_sequence() const;
+
+  std::optional<Value> tensor;
+  std::optional<Values> sequence;
+  int bits = 0;  // of a constant whose elements are narrower than the bytes that hold them
+};
+
+using Items = std::vector<Item>;
+
+// What a node can ask of the graph that it is in.
+class Surroundings {
+ public:
+  Surroundings() = default;
+  Surroundings(const Surroundings&) = delete;
+  Surroundings& operator=(const Surroundings&) = delete;
+  virtual ~Surroundings() = default;
+
+  virtual Item constant(const AttributeProto& attribute) = 0;
+  // `turn` is that of the loop whose body this is.
+  virtual Items call(const GraphProto& body, const Items& arguments, std::optional<Value> turn) = 0;
+  // An i64 scalar that differs between the turns of all the loops around, and the calls of a function.
+  virtual Value occasion() = 0;
+  virtual bool is_only_cast_to_float(const std::string& name) const = 0;
+};
+
 class Context {
  public:
-  using LoadTensor = std::function<Value(const TensorProto&)>;
+  Context(Graph& graph, const NodeProto& node, Items inputs, std::int64_t opset, Surroundings& surroundings)
+      : graph(graph), opset(opset), node(node), surroundings(surroundings), items(std::move(inputs)) {}
 
-  Context(Graph& graph, const NodeProto& node, std::vector<std::optional<Value>> inputs, std::int64_t opset,
-          const LoadTensor& load_tensor)
-      : graph(graph), opset(opset), node_(node), inputs_(std::move(inputs)), load_tensor_(load_tensor) {}
-
-  bool has(std::size_t input) const { return input < inputs_.size() && inputs_[input]; }
-  Value operator[](std::size_t input) const;
+  bool has(std::size_t input) const {
+    return input < items.size() && (items[input].tensor || items[input].sequence);
+  }
+  Value operator[](std::size_t input) const { return item(input).as_tensor(); }
+  const Item& item(std::size_t input) const;
   std::vector<Value> inputs() const;
-  std::size_t output_count() const { return node_.outputs.size(); }
-  bool wants(std::size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
+  std::size_t output_count() const { return node.outputs.size(); }
+  bool wants(std::size_t output) const { return output < output_count() && !node.outputs[output].empty(); }
 
   // An input's elements, known on the host.
   Shape dims(std::size_t input) const;
@@ -46,19 +78,24 @@ class Context {
   std::vector<std::string> texts(std::string_view name);
   Ints ints(std::string_view name, const Ints& fallback = {});
   std::vector<double> reals(std::string_view name);
-  Value tensor(std::string_view name);
+  Item constant(std::string_view name);
+  Value tensor(std::string_view name) { return constant(name).as_tensor(); }
+  const GraphProto& body(std::string_view name);
   void ignore(std::string_view name) { find(name); }
   void check_attributes_read() const;
 
+  // What another operator makes of this node's attributes and these inputs.
+  Value as(std::string_view op_type, Items inputs);
+
   Graph& graph;
   const std::int64_t opset;
+  const NodeProto& node;
+  Surroundings& surroundings;
+  Items items;
 
  private:
   const AttributeProto* find(std::string_view name);
 
-  const NodeProto& node_;
-  std::vector<std::optional<Value>> inputs_;
-  const LoadTensor& load_tensor_;
   std::vector<const AttributeProto*> read_;
 };
 
@@ -66,6 +103,15 @@ struct Operator {
   std::string_view name;
   Results (*import)(Context&);
 };
+
+// One that takes or gives more than plain tensors.
+struct ItemOperator {
+  std::string_view name;
+  Items (*import)(Context&);
+};
+
+// By its name with its domain, as in "com.microsoft.QGemm". Empty if there is none.
+std::function<Items(Context&)> find_importer(std::string_view name);
 
 // Each family's file has one such table.
 std::span<const Operator> elementwise_operators();
@@ -84,5 +130,11 @@ std::span<const Operator> spectral_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> recurrent_operators();
+std::span<const Operator> listing_operators();
+std::span<const Operator> random_operators();
+std::span<const Operator> quantised_operators();
+std::span<const ItemOperator> constant_operators();
+std::span<const ItemOperator> control_operators();
+std::span<const ItemOperator> sequence_operators();
 
 }  // namespace weft::onnx

@@ -111,13 +111,6 @@ Results convert(Context& c, DType dtype) {
   return rounding_cast(c[0], dtype);
 }
 
-Results dropout(Context& c) {
-  c.ignore("ratio");
-  c.ignore("seed");
-  if (c.has(2) && c.numbers(2).at(0) != 0) unsupported("training mode is not supported");
-  return {c[0], broadcast(c.opset < 10 ? scalar_like(c[0], 1) : truth(c), c[0].shape())};
-}
-
 constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<Fn::abs>},
     {"Acos", by_formula<formula::acos>},
@@ -143,7 +136,6 @@ constexpr Operator kElementwiseOperators[] = {
     {"Cos", unary<Fn::cos>},
     {"Cosh", by_formula<formula::cosh>},
     {"Div", binary<Fn::div>},
-    {"Dropout", dropout},
     {"Elu", [](Context& c) -> Results { return elu(c[0], c.real("alpha", 1)); }},
     {"Equal", binary<Fn::equal>},
     {"Erf", unary<Fn::erf>},
@@ -155,7 +147,6 @@ constexpr Operator kElementwiseOperators[] = {
     {"HardSigmoid",
      [](Context& c) -> Results { return clamp(c[0] * c.real("alpha", 0.2F) + c.real("beta", 0.5F), 0, 1); }},
     {"HardSwish", [](Context& c) -> Results { return hard_swish(c[0]); }},
-    {"Identity", [](Context& c) -> Results { return c[0]; }},
     {"IsInf", is_inf},
     {"IsNaN", unary<Fn::is_nan>},
     {"LeakyRelu",

@@ -1,21 +1,8 @@
-// Constants, sizes, and the operators that only rearrange a tensor.
+// Sizes, and the operators that only rearrange a tensor.
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
 namespace {
-
-Results constant(Context& c) {
-  if (c.has("value")) return c.tensor("value");
-  if (c.has("value_float")) return scalar(c.graph, DType::f32, c.real("value_float", 0));
-  if (c.has("value_int")) return dim_value(c.graph, DType::i64, c.integer("value_int"));
-  if (c.has("value_floats")) {
-    const std::vector<double> values = c.reals("value_floats");
-    return literal(c.graph, make_tensor(DType::f32, {std::ssize(values)}, values));
-  }
-  if (!c.has("value_ints")) unsupported("string and sparse constants are not supported");
-  const Ints values = c.ints("value_ints");
-  return literal(c.graph, make_tensor(DType::i64, {std::ssize(values)}, values));
-}
 
 Results constant_of_shape(Context& c) {
   return broadcast(c.has("value") ? reshape(c.tensor("value"), {}) : scalar(c.graph, DType::f32, 0),
@@ -92,7 +79,6 @@ Results space_to_depth(Context& c) {
 constexpr Operator kShapeOperators[] = {
     {"Concat",
      [](Context& c) -> Results { return concat(c.inputs(), resolve_axis(c.integer("axis"), c[0].rank())); }},
-    {"Constant", constant},
     {"ConstantOfShape", constant_of_shape},
     {"DepthToSpace", depth_to_space},
     {"Expand",

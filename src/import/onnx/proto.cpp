@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/math.h"
+#include "import/onnx/order.h"
 
 namespace weft::onnx {
 namespace {
@@ -30,6 +31,15 @@ void parse_external_entry(Message m, TensorProto& tensor) {
   }
 }
 
+SparseProto parse_sparse(Message m) {
+  SparseProto sparse;
+  while (m.next()) {
+    if (m.field() <= 2) (m.field() == 1 ? sparse.values : sparse.indexes) = parse_tensor(m.message());
+    if (m.field() == 3) m.append_to(sparse.dims);
+  }
+  return sparse;
+}
+
 AttributeProto parse_attribute(Message m) {
   AttributeProto attribute;
   while (m.next()) {
@@ -43,6 +53,8 @@ AttributeProto parse_attribute(Message m) {
       case 9: attribute.texts.push_back(m.text()); break;
       case 5: attribute.tensor = parse_tensor(m.message()); break;
       case 6: attribute.graph = std::make_shared<GraphProto>(parse_graph(m.message())); break;
+      case 21: attribute.reference = m.text(); break;
+      case 22: attribute.sparse = parse_sparse(m.message()); break;
       default: break;
     }
   }
@@ -59,6 +71,7 @@ NodeProto parse_node(Message m) {
       case 4: node.op_type = m.text(); break;
       case 5: node.attributes.push_back(parse_attribute(m.message())); break;
       case 7: node.domain = parse_domain(m); break;
+      case 8: node.overload = m.text(); break;
       default: break;
     }
   }
@@ -109,11 +122,42 @@ GraphProto parse_graph(Message m) {
       case 5: graph.initializers.push_back(parse_tensor(m.message())); break;
       case 11: graph.inputs.push_back(parse_value(m.message())); break;
       case 12: graph.outputs.push_back(parse_value(m.message())); break;
-      case 15: graph.has_sparse_initializers = true; break;
+      case 15: graph.sparse_initializers.push_back(parse_sparse(m.message())); break;
       default: break;
     }
   }
+  put_in_order(graph.nodes);
   return graph;
+}
+
+// Sets `version` if the entry is that of the default domain.
+void parse_opset(Message m, std::int64_t& version) {
+  std::string domain;
+  std::int64_t given = 0;
+  while (m.next()) {
+    if (m.field() == 1) domain = parse_domain(m);
+    if (m.field() == 2) given = m.integer();
+  }
+  if (domain.empty()) version = given;
+}
+
+FunctionProto parse_function(Message m) {
+  FunctionProto function;
+  while (m.next()) {
+    switch (m.field()) {
+      case 1: function.head.op_type = m.text(); break;
+      case 4: function.body.inputs.push_back({m.text()}); break;
+      case 5: function.body.outputs.push_back({m.text()}); break;
+      case 7: function.body.nodes.push_back(parse_node(m.message())); break;
+      case 9: parse_opset(m.message(), function.opset); break;
+      case 10: function.head.domain = parse_domain(m); break;
+      case 11: function.head.attributes.push_back(parse_attribute(m.message())); break;
+      case 13: function.head.overload = m.text(); break;
+      default: break;
+    }
+  }
+  put_in_order(function.body.nodes);
+  return function;
 }
 
 // Checks the data against the declared shape before anything of that size is allocated.
@@ -171,14 +215,10 @@ ModelProto parse_model(const Source& source) {
       model.graph = parse_graph(m.message());
       has_graph = true;
     } else if (m.field() == 8) {
-      std::string domain;
-      std::int64_t version = 0;
-      for (Message opset = m.message(); opset.next();) {
-        if (opset.field() == 1) domain = parse_domain(opset);
-        if (opset.field() == 2) version = opset.integer();
-      }
-      if (domain.empty()) model.opset = version;
+      parse_opset(m.message(), model.opset);
       has_opsets = true;
+    } else if (m.field() == 25) {
+      model.functions.push_back(parse_function(m.message()));
     }
   }
   if (!has_graph || !has_opsets) {
@@ -220,6 +260,12 @@ DType to_dtype(std::int64_t type) {
   const std::optional<DType> dtype = dtype_named(kNames.at(type));
   if (!dtype) unsupported("the element type {} is not supported", kNames.at(type));
   return *dtype;
+}
+
+std::optional<IntegerType> packed_type(std::int64_t type) {
+  if (type == 21 || type == 22) return IntegerType{type == 21 ? DType::u8 : DType::i8, 4};
+  if (type == 25 || type == 26) return IntegerType{type == 25 ? DType::u8 : DType::i8, 2};
+  return std::nullopt;
 }
 
 std::optional<FileRange> locate(const TensorProto& tensor, const SourcePtr& source) {

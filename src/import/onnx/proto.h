@@ -22,6 +22,12 @@ struct TensorProto {
   std::int64_t offset = 0;
 };
 
+struct SparseProto {
+  TensorProto values;
+  TensorProto indexes;
+  Ints dims;
+};
+
 struct GraphProto;
 
 struct AttributeProto {
@@ -31,14 +37,18 @@ struct AttributeProto {
   std::string text;
   std::vector<std::string> texts;
   std::optional<TensorProto> tensor;
+  std::optional<SparseProto> sparse;
   std::shared_ptr<GraphProto> graph;
+  std::string reference;  // in a function, the caller's attribute that gives this one its value
 };
 
 struct NodeProto {
   std::string name;
   std::string op_type;
   std::string domain;  // empty for the default one
+  std::string overload;
   std::vector<std::string> inputs;
+  std::vector<std::string> captures;  // the outer values that its graphs read
   std::vector<std::string> outputs;
   std::vector<AttributeProto> attributes;
 };
@@ -51,15 +61,22 @@ struct ValueProto {
 };
 
 struct GraphProto {
-  std::vector<NodeProto> nodes;
+  std::vector<NodeProto> nodes;  // in dependency order
   std::vector<TensorProto> initializers;
+  std::vector<SparseProto> sparse_initializers;
   std::vector<ValueProto> inputs;
   std::vector<ValueProto> outputs;
-  bool has_sparse_initializers = false;
+};
+
+struct FunctionProto {
+  NodeProto head;  // its names, and its attributes' defaults
+  GraphProto body;
+  std::int64_t opset = 0;
 };
 
 struct ModelProto {
   GraphProto graph;
+  std::vector<FunctionProto> functions;
   std::int64_t opset = 0;  // of the default domain
 };
 
@@ -68,6 +85,13 @@ TensorProto parse_tensor(Message message);
 
 // Throws for a type that Weft lacks.
 DType to_dtype(std::int64_t type);
+
+// An integer type as a quantised tensor may have it. One of fewer than 8 bits is held in bytes.
+struct IntegerType {
+  DType held;
+  int bits;
+};
+std::optional<IntegerType> packed_type(std::int64_t type);
 
 // Where the elements lie in one piece, if they do. `source` is the file that holds them.
 std::optional<FileRange> locate(const TensorProto& tensor, const SourcePtr& source);

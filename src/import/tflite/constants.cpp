@@ -1,6 +1,7 @@
 #include "import/tflite/constants.h"
 
 #include "base/math.h"
+#include "import/common/packing.h"
 
 namespace weft::tflite {
 namespace {
@@ -21,16 +22,11 @@ Value load_dense(Graph& graph, const SourcePtr& source, const TensorInfo& tensor
   return literal(graph, value);
 }
 
-// The first element is in a byte's lowest bits.
 Value load_packed(Graph& graph, const SourcePtr& source, const TensorInfo& tensor) {
   const int bits = packed_bits(tensor);
-  const std::int64_t count = product(tensor.shape);
-  const Value bytes =
-      load_dense(graph, source, tensor, DType::u8, {ceil_div(count, std::int64_t{8} / bits), 1});
-  const Value shifted = map(Fn::shift_right, bytes, iota(graph, DType::u8, 8 / bits) * bits);
-  Value x = cast(map(Fn::bit_and, shifted, (1 << bits) - 1), dtype_of(tensor));
-  if (is_signed_int(x.dtype())) x = map(Fn::bit_xor, x, 1 << (bits - 1)) - (1 << (bits - 1));
-  return reshape(slice_axis(reshape(x, {product(x.shape())}), 0, 0, count), to_shape(tensor.shape));
+  const Ints size{ceil_div(product(tensor.shape), std::int64_t{8} / bits)};
+  return common::unpack(load_dense(graph, source, tensor, DType::u8, size), bits, dtype_of(tensor),
+                        to_shape(tensor.shape));
 }
 
 // Walks a sparse tensor's tree, whose leaves are its stored elements in order.

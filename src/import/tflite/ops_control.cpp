@@ -24,8 +24,8 @@ Results repeat_while(Context& c) {
     if (results.size() != 1) invalid("its condition gives {} values", results.size());
     return results[0];
   };
-  return as_results(while_loop(c.graph, c.inputs(), condition,
-                               [&](const Values& carried) { return call_subgraph(c, 1, carried); }));
+  return as_results(while_loop(
+      c.graph, c.inputs(), {condition, [&](const Values& carried) { return call_subgraph(c, 1, carried); }}));
 }
 
 constexpr Operator kControlOperators[] = {

@@ -20,23 +20,14 @@ class TfliteFile final : public ModelFile {
     }
   }
 
-  Graph import(std::size_t function, const Facts& facts) const override {
-    Graph graph;
-    Values arguments;
-    for (const Declaration& declared : functions.at(function).inputs) {
-      const auto pinned = facts.values.find(static_cast<int>(arguments.size()));
-      const Value x = input(graph, declared.dtype, facts.shapes.at(arguments.size()));
-      arguments.push_back(pinned == facts.values.end() ? x : literal(graph, pinned->second));
-    }
-    const std::int64_t subgraph = model_.signatures[function].subgraph;
-    for (const Value y : walk(graph, source_, model_, subgraph, arguments, refusals_[function])) {
-      graph.outputs.push_back(y.id);
-    }
-    if (graph.outputs.empty()) invalid("{} has no outputs.", name);
-    return graph;
+ private:
+  Values build(std::size_t function, const Facts& facts, Graph& graph) const override {
+    const Values results = walk(graph, source_, model_, model_.signatures[function].subgraph,
+                                arguments(function, facts, graph), refusals_[function]);
+    if (results.empty()) invalid("{} has no outputs.", name);
+    return results;
   }
 
- private:
   std::vector<Declaration> declare(const Subgraph& subgraph, const Ints& indexes, std::vector<Alias> aliases,
                                    bool are_inputs) {
     std::vector<Declaration> declarations;

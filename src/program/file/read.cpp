@@ -46,19 +46,6 @@ class WeftFile final : public ModelFile {
     });
   }
 
-  Graph import(std::size_t position, const Facts& facts) const override {
-    const stored::Function& function = *header().functions()->Get(position);
-    Graph graph;
-    explaining([&] {
-      check_pins(function, functions[position], facts);
-      const std::int64_t start = preamble_.weights_start();
-      graph = build_stored_function(function, facts, {source_, start}, checked_end() - start);
-      check_signature(graph, functions[position], facts);
-      verify(graph);
-    });
-    return graph;
-  }
-
   void check_bytes(std::int64_t arrived) override {
     constexpr std::int64_t kBlock = 1 << 18;
     for (const std::int64_t end = std::min(arrived, checked_end()); checked_ < end;) {
@@ -73,6 +60,20 @@ class WeftFile final : public ModelFile {
   }
 
  private:
+  Values build(std::size_t position, const Facts& facts, Graph& graph) const override {
+    const stored::Function& function = *header().functions()->Get(position);
+    explaining([&] {
+      check_pins(function, functions[position], facts);
+      const std::int64_t start = preamble_.weights_start();
+      graph = build_stored_function(function, facts, {source_, start}, checked_end() - start);
+      check_signature(graph, functions[position], facts);
+      verify(graph);
+    });
+    Values results;
+    for (const NodeId id : std::exchange(graph.outputs, {})) results.push_back({&graph, id});
+    return results;
+  }
+
   const stored::Header& header() const { return *stored::GetHeader(header_.data()); }
   std::int64_t checked_end() const { return source_->size() - stored::kTrailerBytes; }
   [[noreturn]] void damaged(std::string_view why) const { invalid("{} is damaged: {}.", name, why); }

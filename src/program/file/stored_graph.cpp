@@ -1,6 +1,7 @@
 #include "program/file/stored_graph.h"
 
 #include "base/math.h"
+#include "graph/listings.h"
 #include "weft_generated.h"
 
 namespace weft {
@@ -54,10 +55,11 @@ struct Record {
 Value stored_slice(const Record& r) {
   const Ints steps = r.per_axis(items_of(r.fields.steps()));
   for (std::size_t d = 0; d < r.per_axis(r.shape).size(); ++d) {
-    // Open bounds are assumed. A call that breaks one, if only by being empty, is checked at its own sizes.
+    // Open bounds are assumed, unless the slice is empty. A call that breaks one is checked at its own sizes.
     for (const Dim& at : {r.per_axis(r.offsets)[d], r.offsets[d] + (r.shape[d] - 1) * steps[d]}) {
       for (const Dim& margin : {at, r[0].shape()[d] - 1 - at}) {
-        if (!is_static({margin, r.shape[d]})) r.graph.assume({Condition::Kind::nonnegative, margin});
+        if (is_static({margin, r.shape[d]})) continue;
+        r.graph.assume({Condition::Kind::nonnegative, margin * min(r.shape[d], 1)});
       }
     }
   }
@@ -133,6 +135,9 @@ constexpr StoredOp kStoredOps[] = {
     {"conv", [](const Record& r) { return conv(r[0], r[1], r.window, r.fields.groups()); }},
     {"pool", [](const Record& r) { return pool(r.combiner({Fn::add, Fn::max}), r[0], r.window); }},
     {"scatter", [](const Record& r) { return scatter(r.fn(), r[0], r[1], r[2]); }},
+    {"compact", [](const Record& r) { return compact(r[0]); }},
+    {"distinct", [](const Record& r) { return distinct(r[0], item(r.axes, 0) != 0); }},
+    {"suppress", [](const Record& r) { return suppress(r[0], r[1], r[2], item(r.offsets, 0)); }},
     {"softmax", stored_composite<Op::softmax>},
     {"log_softmax", stored_composite<Op::log_softmax>},
     {"layer_norm", stored_composite<Op::layer_norm>},
@@ -159,6 +164,7 @@ class FunctionReader {
     }
     Graph graph = std::move(*item(graphs_, graphs_.size() - 1));
     for (const Condition& condition : assumptions_) graph.assume(condition);
+    check_measures(graph);
     return graph;
   }
 
@@ -170,6 +176,24 @@ class FunctionReader {
     if (!contains(assumptions_, condition)) assumptions_.push_back(condition);
   }
 
+  Dim measured(std::int64_t position) const {
+    const auto& graphs = *function_.graphs();
+    if (!graphs.empty()) item(items_of(graphs.Get(graphs.size() - 1)->measures()), position);
+    const auto known = measures_.known.find(static_cast<int>(position));
+    return known != measures_.known.end() ? known->second : measures_.symbol(static_cast<int>(position));
+  }
+
+  void check_measures(Graph& graph) const {
+    const std::vector<NodeId> nodes = graph.measures.nodes;
+    graph.measures = measures_;
+    graph.measures.nodes = nodes;
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      for (const int position : graph.measures.used_by(graph[id])) {
+        if (nodes[position] >= id) invalid("a size is used before it is measured");
+      }
+    }
+  }
+
   Dim compute(const stored::Size& size) {
     constexpr std::size_t kMaxTerms = 256;
     constexpr int kMaxDepth = 256;
@@ -177,6 +201,7 @@ class FunctionReader {
     depths_.push_back(0);
     if (op == "number") return size.a();
     if (op == "dim") return item(item(facts_.shapes, size.a()), size.b());
+    if (op == "measure") return measured(size.a());
     const Dim& a = item(sizes_, size.a());
     const Dim& b = item(sizes_, size.b());
     depths_.back() = std::max(depths_[size.a()], depths_[size.b()]) + (op == "add" ? 0 : 1);
@@ -268,6 +293,9 @@ class FunctionReader {
       values.push_back(slice(made, Shape(made.rank()), r.shape, Ints(made.rank(), 1)));
     }
     for (const std::uint32_t output : *stored.outputs()) graph.outputs.push_back(item(values, output).id);
+    for (const std::uint32_t node : items_of(stored.measures())) {
+      graph.measures.nodes.push_back(item(values, node).id);
+    }
     for (const Condition& condition : graph.assumptions) require(condition);
     return graph;
   }
@@ -276,6 +304,7 @@ class FunctionReader {
   const Facts& facts_;
   const FileRange& weights_;
   std::int64_t weight_bytes_;
+  Measures measures_{.first_symbol = facts_.symbols, .known = facts_.readings};
   Shape sizes_;
   std::vector<int> depths_;
   std::vector<Condition> assumptions_;

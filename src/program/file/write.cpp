@@ -142,6 +142,9 @@ class FunctionWriter {
           b);
     }
     const Graph& graph = function_.graph;
+    if (const std::vector<int> used = graph.measures.used_by(Expr(atom)); !used.empty()) {
+      return step("measure", used[0]);
+    }
     for (std::int64_t i = 0; i < std::ssize(graph.inputs); ++i) {
       const Shape& shape = graph[graph.inputs[i]].shape;
       const auto found = std::ranges::find(shape, Expr(atom));
@@ -234,7 +237,9 @@ class FunctionWriter {
       positions[id] = last();
     }
     const auto outputs = permuted(positions, Ints(graph.outputs.begin(), graph.outputs.end()));
-    graphs_.push_back(stored::CreateGraphDirect(out_, &nodes, &outputs));
+    const auto measures = permuted(positions, Ints(graph.measures.nodes.begin(), graph.measures.nodes.end()));
+    graphs_.push_back(
+        stored::CreateGraphDirect(out_, &nodes, &outputs, measures.empty() ? nullptr : &measures));
     return known_graphs_[&graph] = static_cast<std::uint32_t>(graphs_.size() - 1);
   }
 

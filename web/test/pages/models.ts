@@ -1,6 +1,6 @@
 // Runs the jobs that tests/models/hosts.py lists, through the built package.
 import * as full from 'weft';
-import type { DType, LoadOptions } from 'weft';
+import type { DType } from 'weft';
 import * as runtime from 'weft/runtime';
 import { fetchOk, report } from '../../bench/report.js';
 import { arrayClasses, bytesOf } from '../../src/dtype.js';
@@ -14,23 +14,32 @@ interface Encoded {
 
 interface Job {
   model: string;
-  device: LoadOptions['device'];
-  calls: Encoded[][];
+  device: 'webgpu' | 'webgl2' | 'cpu' | 'default_webgpu';
+  calls: (Encoded | null)[][];
+  state: Record<string, string> | null;
   function: string | null;
 }
 
-async function run({ model: path, device, calls, function: name }: Job): Promise<Encoded[][]> {
+/** One with just the limits that every adapter has. */
+let plain: Promise<GPUDevice | undefined> | undefined;
+
+async function run({ model: path, device, calls, state: carried, function: name }: Job): Promise<Encoded[][]> {
   const { load, Tensor } = path.endsWith('.weft') ? runtime : full;
-  using model = await load(`models/${path}`, { device });
-  if (model.device !== device) throw new Error(`it ran on ${model.device}`);
+  const given =
+    device === 'default_webgpu'
+      ? await (plain ??= navigator.gpu.requestAdapter().then((adapter) => adapter?.requestDevice()))
+      : device;
+  using model = await load(`models/${path}`, { device: given ?? 'webgpu' });
+  if (!device.endsWith(model.device)) throw new Error(`it ran on ${model.device}`);
+  const state = carried ? model.state(carried) : undefined;
   const results: Encoded[][] = [];
   for (const call of calls) {
     using outputs = await model.run(
-      call.map(({ dtype, shape, hex }) => new Tensor(dtype, new arrayClasses[dtype](fromHex(hex).buffer), shape)),
-      { function: name ?? undefined },
+      call.map((x) => (x ? new Tensor(x.dtype, new arrayClasses[x.dtype](fromHex(x.hex).buffer), x.shape) : undefined)),
+      { function: name ?? undefined, state },
     );
     const signature = model.functions.find((each) => each.name === (name ?? 'main')) ?? model.functions[0];
-    const ordered = signature.outputs.map((output) => outputs[output.name]);
+    const ordered = signature.outputs.filter((output) => !carried?.[output.name]).map((output) => outputs[output.name]);
     results.push(
       await Promise.all(
         ordered.map(async (y) => ({ dtype: y.dtype, shape: y.shape, hex: toHex(bytesOf(await y.data())) })),

@@ -1,0 +1,21 @@
+// Ops that find some number of things. Each gives an i32 vector: how many it found, and then room for them
+// all.
+#pragma once
+
+#include "graph/ops.h"
+
+namespace weft {
+
+// The positions at which a vector of bools is true.
+Value compact(Value mask);
+
+// The different rows of a matrix, sorted or as they first come. After the count are three lists, each with
+// room for every row: where each one first is, how often it comes, and which of them each row is.
+Value distinct(Value rows, bool is_sorted);
+
+// Non-maximum suppression, for each class of each image: flat positions in `scores`, a class's best first.
+// Boxes are [images, N, 4], as two opposite corners, and scores are [images, classes, N]. `limits` is the
+// overlap (intersection over union) above which the lesser box goes, and the score that a box must exceed.
+Value suppress(Value boxes, Value scores, Value limits, const Dim& most_of_a_class);
+
+}  // namespace weft

@@ -1,0 +1,115 @@
+#include "runtime/call.h"
+
+#include "base/math.h"
+#include "reference/evaluate.h"
+
+namespace weft {
+namespace {
+
+constexpr int kMaxStarts = 4096;
+// A size beyond this is no symbol's, as kernels compute in i32. Exporters write "to the end" so.
+constexpr std::int64_t kMaxMeasuredSize = (std::int64_t{1} << 31) - 1;
+
+std::vector<Argument> with_values(std::span<const Tensor> inputs) {
+  std::vector<Argument> arguments;
+  for (const Tensor& input : inputs) arguments.push_back({input.dtype(), input.shape(), input});
+  return arguments;
+}
+
+}  // namespace
+
+Call::Call(Resolver resolver) : resolver_(std::move(resolver)) { start(); }
+
+Call::Call(Program& program, std::vector<Argument> arguments)
+    : Call([&program, arguments = std::move(arguments)](const Readings& readings) {
+        return program.resolve(arguments, readings);
+      }) {}
+
+Call::Call(Program& program, std::span<const Tensor> inputs) : Call(program, with_values(inputs)) {}
+
+const Resolved& Call::resolved() const {
+  if (!resolved_) fail(ErrorCode::internal, "internal error: an input came without its value");
+  return *resolved_;
+}
+
+void Call::start() {
+  if (++starts_ > kMaxStarts) unsupported("the graph's shape depends on more than {} results.", kMaxStarts);
+  resolved_ = resolver_(known_);
+  read_.clear();
+  if (resolved_) choose_leg(0);
+}
+
+void Call::choose_leg(std::size_t first) {
+  const Staging& staging = resolved().variant->staging;
+  auto values = static_cast<int>(resolved().variant->graph->inputs.size());
+  leg_ = {.is_first = first == 0};
+  reading_.clear();
+  for (next_stage_ = 0; next_stage_ < staging.stages.size() && reading_.empty(); ++next_stage_) {
+    values += static_cast<int>(staging.stages[next_stage_].graph->outputs.size());
+    for (const auto [measure, value] : staging.measures) {
+      if (value >= values || read_.contains(measure)) continue;
+      reading_.push_back(measure);
+      leg_.reads.push_back(value);
+    }
+  }
+  leg_.stages = std::span(staging.stages).subspan(first, next_stage_ - first);
+}
+
+std::vector<int> Call::to_learn() const {
+  const Variant& variant = *resolved().variant;
+  const Graph& graph = *variant.graph;
+  const auto is_read = [&](int measure) { return read_.contains(measure); };
+  for (const auto [measure, value] : known_) {
+    if (is_read(measure) && read_.at(measure) != value) return {measure};
+  }
+  if (!variant.wanted.empty() && std::ranges::all_of(variant.wanted, is_read)) return variant.wanted;
+  for (const auto [measure, value] : read_) {
+    if (!known_.contains(measure) && (value < 0 || value > kMaxMeasuredSize)) return {measure};
+  }
+  for (const Condition& condition : graph.assumptions) {
+    std::vector<int> used = graph.measures.used_by(condition.value);
+    if (std::ranges::all_of(used, is_read) && !condition.holds(resolved().symbols)) return used;
+  }
+  return {};
+}
+
+void Call::resume(std::span<const std::int64_t> readings) {
+  ensure(resolved_ && !reading_.empty() && readings.size() == reading_.size(), "a pause has its readings");
+  for (std::size_t i = 0; resolved_ && i < readings.size(); ++i) {
+    read_[reading_[i]] = readings[i];
+    resolved_->symbols.at(resolved_->variant->graph->measures.first_symbol + reading_[i]) = readings[i];
+  }
+  const std::vector<int> learnt = to_learn();
+  if (learnt.empty()) return choose_leg(next_stage_);
+  // Later measures may be others in the graph that knows these.
+  known_.erase(known_.upper_bound(std::ranges::min(learnt)), known_.end());
+  for (const int measure : learnt) known_[measure] = read_[measure];
+  start();
+}
+
+std::vector<Tensor> run_on_reference(const Staging::Stage& stage, const Ints& symbols,
+                                     std::span<const Tensor> inputs) {
+  return evaluate(*stage.graph, inputs, symbols);
+}
+
+std::vector<Tensor> run_to_end(Call& call, std::vector<Tensor> inputs, const RunStage& run) {
+  const std::size_t count = inputs.size();
+  std::vector<Tensor> values = std::move(inputs);
+  const auto pick = [&](const std::vector<int>& numbers) {
+    return permuted(values, Ints(numbers.begin(), numbers.end()));
+  };
+  while (true) {
+    if (call.leg().is_first) values.resize(count);
+    for (const Staging::Stage& stage : call.leg().stages) {
+      for (Tensor& result : run(stage, call.resolved().symbols, pick(stage.inputs))) {
+        values.push_back(std::move(result));
+      }
+    }
+    if (call.leg().reads.empty()) return pick(call.resolved().variant->staging.outputs);
+    Ints readings;
+    for (const Tensor& value : pick(call.leg().reads)) readings.push_back(element<std::int64_t>(value, 0));
+    call.resume(readings);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+// verify(): checks a GPU against the reference evaluator.
+import { functionNamed, inOrder, type Inputs } from './arguments.js';
+import { ModelCompiler, resourcesOf } from './compiler.js';
+import type { Argument } from './core.js';
+import { chooseGpu, type Device } from './devices.js';
+import { present, refuse } from './errors.js';
+import { GpuRunner } from './gpu-runner.js';
+import { withProgram, type SourceOptions } from './load.js';
+import type { Source } from './sources.js';
+import { Tensor } from './tensor.js';
+
+export interface VerifyOptions extends SourceOptions {
+  device?: Device;
+  function?: string;
+  /** The largest error that counts as agreeing. The default is 1e-4, or 1e-2 for 16-bit floats. */
+  tolerance?: number;
+}
+
+export interface Comparison {
+  readonly name: string;
+  readonly type: string;
+  /** For floats, the norm of the difference over that of the reference. For the rest, the share that differs. */
+  readonly error: number;
+  readonly agrees: boolean;
+  /** The element that differs most, in words. */
+  readonly worst: string;
+}
+
+export interface Verdict {
+  readonly agrees: boolean;
+  readonly outputs: readonly Comparison[];
+  /** If they part: the first source node that is wrong though its inputs are right, and their types. */
+  readonly node: (Comparison & { readonly inputs: readonly string[] }) | null;
+}
+
+/** In place of a function's position: whatever the verifier wants run next. */
+const PROBE = -1;
+
+const snapshots = (tensors: readonly Tensor[]): Promise<Argument[]> =>
+  Promise.all(tensors.map(async (x) => ({ dtype: x.dtype, shape: x.shape, bytes: await x.snapshot() })));
+
+/** Reads the inputs once the model has come. */
+export async function verify(source: Source, inputs: Inputs, options: VerifyOptions = {}): Promise<Verdict> {
+  const { device = 'auto', tolerance, signal } = options;
+  if (tolerance !== undefined && !(tolerance >= 0)) refuse(`The tolerance cannot be ${String(tolerance)}.`);
+  const gpu = (await chooseGpu(device)) ?? refuse("There is no GPU to verify. Choose 'webgpu' or 'webgl2'.");
+  return withProgram(source, options, async (session, functions) => {
+    const position = functionNamed(options.function, functions);
+    const args = await snapshots(inOrder('model', inputs, present(functions[position]).inputs));
+    const tensors = args.map((arg) => Tensor.copyOf(arg, present(arg.bytes)));
+    gpu.aim(session, 0);
+    session.pass(args);
+    session.json('start_verifying', position, tolerance ?? -1);
+    const executor = gpu.executor(resourcesOf(session));
+    const runners: GpuRunner[] = [];
+    try {
+      for (;;) {
+        const runner = new GpuRunner(gpu, new ModelCompiler(session, PROBE), executor, []);
+        runners.push(runner);
+        const captured = tensors.map((tensor, i) => runner.capture(tensor, i));
+        const results = await runner.run(captured, { signal }).finally(() => {
+          for (const input of captured) input.release();
+        });
+        const reading = snapshots(results);
+        for (const result of results) result.dispose();
+        session.pass(await reading);
+        const verdict = session.json('go_on_verifying') as Verdict | null;
+        if (verdict) return verdict;
+      }
+    } finally {
+      for (const runner of runners) runner.dispose();
+    }
+  });
+}
