@@ -25,7 +25,7 @@ The tests write this page: `WEFT_WRITE_OPERATORS=1 make test-models`.
 HEADINGS = {
     "onnx": "## ONNX\n\nThe standard's node tests, and Weft's own of what they leave out.",
     "tflite": "## TFLite\n\nAgainst LiteRT.",
-    "mlir": "## StableHLO\n\nPrograms that JAX writes, against JAX. [Its own tests](stablehlo.md#conformance) cover more.",
+    "mlir": "## StableHLO\n\nJAX's programs, against JAX. [Its own tests](stablehlo.md#conformance) cover more.",
 }
 
 

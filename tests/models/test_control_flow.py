@@ -183,7 +183,8 @@ for ordered in (0, 1):
     case(
         f"unique_{ordered}",
         f"""(int64[n] x, float[n, 2] m) => (int64 y, int64 at, int64 back, int64 counts, float rows, int64 which) {{
-            y, at, back, counts = Unique<sorted = {ordered}>(x) rows, unused, which = Unique<sorted = {ordered}, axis = 0>(m)
+            y, at, back, counts = Unique<sorted = {ordered}>(x)
+            rows, unused, which = Unique<sorted = {ordered}, axis = 0>(m)
         }}""",
         *([(SUITE.rng.integers(-3, 3, n) << 33), np.round(normal(n, 2))] for n in (12, 1, 40)),
     )

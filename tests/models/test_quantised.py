@@ -114,7 +114,8 @@ SMALL = codes(np.int8, 700, 9) // 2
 case(
     "dynamic_range_layer",
     """(float[2, n, 700] x) => (float y, float z, float w) {
-        q, s, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, W, zero) f = Cast<to = 1>(p) u = Mul(s, S) y = Mul(f, u)
+        q, s, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, W, zero)
+        f = Cast<to = 1>(p) u = Mul(s, S) y = Mul(f, u)
         z = com.microsoft.DynamicQuantizeMatMul(x, W, S, "", B) w = com.microsoft.MatMulIntegerToFloat(q, W, s, S, zero)
     }""",
     [normal(2, 3, 700)],
@@ -165,14 +166,18 @@ for dtype in (np.uint8, np.int8):
     )
 case(
     "microsofts_own_grids",
-    "(float[9] x) => (float y) { q = com.microsoft.QuantizeLinear(x, s, z) y = com.microsoft.DequantizeLinear(q, s, z) }",
+    """(float[9] x) => (float y) {
+        q = com.microsoft.QuantizeLinear(x, s, z) y = com.microsoft.DequantizeLinear(q, s, z)
+    }""",
     [normal(9)],
     s=np.float32(1e-3),
     z=np.int16(7),
 )
 case(
     "mean",
-    "(uint8[4, 5, 6] x) => (uint8 y) { y = com.microsoft.QLinearReduceMean<axes = [1], keepdims = 0>(x, sx, zx, sy, zy) }",
+    """(uint8[4, 5, 6] x) => (uint8 y) {
+        y = com.microsoft.QLinearReduceMean<axes = [1], keepdims = 0>(x, sx, zx, sy, zy)
+    }""",
     [codes(np.uint8, 4, 5, 6)],
     check=within_a_step,
     # onnxruntime defines this one, but has no kernel for it.
