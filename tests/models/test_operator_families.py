@@ -329,7 +329,23 @@ case(
     23,
     oracle=by_reference,
 )
-case("attention_capped_and_causal", HEADS, "y = Attention<softcap = 1.5, is_causal = 1>(q, k, v)", STEPS, 23)
+
+
+def capped_and_causal(q, k, v):
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
+    scores = np.tanh(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3]) / 1.5) * 1.5
+    shares = np.exp(scores) * np.tri(*scores.shape[2:])
+    return shares / shares.sum(3, keepdims=True) @ v
+
+
+case(
+    "attention_capped_and_causal",
+    HEADS,
+    "y = Attention<softcap = 1.5, is_causal = 1>(q, k, v)",
+    STEPS,
+    23,
+    oracle=by_numpy(capped_and_causal),
+)
 for interleaved in [0, 1]:
     body = f"y = RotaryEmbedding<interleaved = {interleaved}, num_heads = 3, rotary_embedding_dim = 4>(x, C, S, p)"
     case(

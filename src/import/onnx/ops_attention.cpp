@@ -70,8 +70,10 @@ Results attention(Context& c) {
   const Value masked = masked_scores(c, scores, keys.dim(2) - fresh);
   const double cap = c.real("softcap", 0);
   const Value capped = cap > 0 ? map(Fn::tanh, masked / cap) * cap : masked;
+  // The standard's formula caps -inf too, which would let a hidden key be seen.
+  const Value visible = cap > 0 ? select(map(Fn::equal, masked, -INFINITY), masked, capped) : capped;
   // A row that is wholly masked, as padding is, would give NaNs, which the next layer spreads to all rows.
-  const Value shares = composite(Op::softmax, map(Fn::max, capped, -std::numeric_limits<float>::max()), {3});
+  const Value shares = composite(Op::softmax, map(Fn::max, visible, -std::numeric_limits<float>::max()), {3});
   const std::array stages{scores, masked, capped, shares};
   const std::int64_t shown = c.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) invalid("qk_matmul_output_mode is {}", shown);

@@ -68,7 +68,7 @@ for (const colorScheme of ['light', 'dark']) {
     await call();
     const { y } = await page.getByRole('group', { name: 'Total' }).boundingBox();
     assert.ok(y >= 0 && y < 740, 'The results came into view');
-    for (const name of ['Results', 'Kernels', 'Matmul lab']) {
+    for (const name of ['Results', 'Kernels', 'Matmul lab', 'Verify']) {
       await page.getByRole('tab', { name }).tap();
       if (name === 'Kernels') {
         await page.locator('summary').first().tap();

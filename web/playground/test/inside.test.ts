@@ -1,4 +1,4 @@
-// The plan and the matmul lab.
+// The plan, the matmul lab and Verify.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { visit, write } from './site.ts';
@@ -77,5 +77,37 @@ for (const [device, language, opening, firstForm] of [
       assert.ok(Math.abs(speeds[i] / gflops - 1) < 0.02, `${speeds[i]} for ${gflops}`);
       assert.ok(Math.abs(heights[i] / heights[0] / (speeds[i] / speeds[0]) - 1) < 0.02);
     });
+  });
+}
+
+// The sum has no bits left for its small terms in f32, and the reference adds in f64.
+write(
+  'cancelling.mlir',
+  `func.func @main(%x: tensor<1x4xf32>, %y: tensor<4x1xf32>) -> tensor<1x1xf32> {
+    %0 = stablehlo.dot %x, %y : (tensor<1x4xf32>, tensor<4x1xf32>) -> tensor<1x1xf32>
+    %1 = stablehlo.negate %0 : tensor<1x1xf32>
+    return %1 : tensor<1x1xf32>
+  }`,
+);
+
+for (const [device, label] of [
+  ['webgpu', 'WebGPU'],
+  ['webgl2', 'WebGL2'],
+]) {
+  test(`${device}: Verify says that a call agrees, or names the node where it parts`, async () => {
+    const query = { program: 'cancelling.mlir', device, arguments: '1x4xf32=1 2 3 4\n4x1xf32=1' };
+    const { page, box, button, loaded } = await visit(query);
+    await loaded();
+    await page.getByRole('tab', { name: 'Verify' }).click();
+    await button(`Verify on ${label}`).click();
+    const panel = page.getByRole('tabpanel');
+    assert.equal(await panel.getByRole('status').textContent(), 'The GPU agrees with the reference.');
+    await box.fill('1x4xf32=1e9 1 1 -1e9\n4x1xf32=1');
+    await button('Verify again').click();
+    assert.match(
+      await panel.getByRole('alert').textContent(),
+      /part at .*stablehlo\.dot.*from f32\[1, 4\], f32\[4, 1\]/,
+    );
+    assert.match(await panel.locator('td.wrong').textContent(), /^differs/);
   });
 }

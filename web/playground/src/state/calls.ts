@@ -1,7 +1,7 @@
 // Calls of the loaded program, and what came of the last ones.
 import { signal } from '@preact/signals';
 import type { Remote } from 'comlink';
-import type { Plan } from 'weft';
+import type { Plan, Verdict } from 'weft';
 import { Stopped } from '../engine.js';
 import { messageOf } from '../format.js';
 import type { ArgumentFault, CallRequest, CallResult, Reply } from '../protocol.js';
@@ -15,18 +15,19 @@ export interface Result extends CallResult {
   picture: ImageBitmap | undefined;
 }
 
-export const busy = signal<'calling' | 'inspecting' | undefined>(undefined);
+export const busy = signal<'calling' | 'inspecting' | 'verifying' | undefined>(undefined);
 /** Whether a call with the camera goes on, frame after frame. */
 export const live = signal(false);
 export const result = signal<Result | undefined>(undefined);
 export const plan = signal<Plan | undefined>(undefined);
+export const verdict = signal<Verdict | undefined>(undefined);
 export const argumentFault = signal<ArgumentFault | undefined>(undefined);
 export const callFault = signal<string | undefined>(undefined);
 
 // Results belong to one function of one loaded program.
 for (const owner of [ready, functionName])
   owner.subscribe(() => {
-    result.value = plan.value = argumentFault.value = callFault.value = undefined;
+    result.value = plan.value = verdict.value = argumentFault.value = callFault.value = undefined;
   });
 
 /** Sends the form to the worker. Gives nothing if that failed, and then the page says why. */
@@ -71,4 +72,10 @@ export const call = (): Promise<void> =>
 export const inspect = (): Promise<void> =>
   alone('inspecting', async () => {
     plan.value = (await send((api, request) => api.inspect(request)))?.value;
+  });
+
+export const verify = (): Promise<void> =>
+  alone('verifying', async () => {
+    const source = ready.value?.source;
+    verdict.value = source && (await send((api, request) => api.verifyProgram(source, request)))?.value;
   });

@@ -1,12 +1,13 @@
-// The panel that shows results, kernels or the matmul lab.
+// The panel that shows results, kernels, the matmul lab or a verdict.
 import { signal } from '@preact/signals';
 import type { JSX } from 'preact';
 import { inspect, plan } from '../state/calls.js';
 import { Kernels } from './kernels.js';
 import { Lab } from './lab.js';
 import { Results } from './results.js';
+import { Verdict } from './verdict.js';
 
-const PANELS = { Results, Kernels, 'Matmul lab': Lab };
+const PANELS = { Results, Kernels, 'Matmul lab': Lab, Verify: Verdict };
 type Name = keyof typeof PANELS;
 const NAMES = Object.keys(PANELS) as Name[];
 

@@ -2,8 +2,8 @@
 import { expose } from 'comlink';
 import { probeDevices } from './devices.js';
 import { runLab } from './lab.js';
-import { call, compileProgram, inspect, loadProgram } from './program.js';
+import { call, compileProgram, inspect, loadProgram, verifyProgram } from './program.js';
 
-const api = { probeDevices, loadProgram, compileProgram, call, inspect, runLab };
+const api = { probeDevices, loadProgram, compileProgram, call, inspect, verifyProgram, runLab };
 export type Api = typeof api;
 expose(api);

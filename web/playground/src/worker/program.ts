@@ -1,6 +1,6 @@
 // The one model that a worker holds, and what can be done with it.
-import { compile, load, WeftError, type CompileOptions, type Model, type Plan } from 'weft';
-import type { Progress, Signature, Source, Tensor, Timing } from 'weft';
+import { compile, load, verify, WeftError, type CompileOptions, type Model, type Plan } from 'weft';
+import type { Progress, Signature, Source, Tensor, Timing, Verdict } from 'weft';
 import type { CallRequest, CallResult, DeviceId, Output, ProgramSource, Reply } from '../protocol.js';
 import { BadArgument, readArguments } from './arguments.js';
 
@@ -89,4 +89,9 @@ export const call = (request: CallRequest, iterations: number): Promise<Reply<Ca
 export const inspect = (request: CallRequest): Promise<Reply<Plan>> =>
   withArguments(request, (model, inputs) =>
     model.inspect(inputs, { function: request.function, budget: KERNEL_BUDGET }),
+  );
+
+export const verifyProgram = (source: ProgramSource, request: CallRequest): Promise<Reply<Verdict>> =>
+  withArguments(request, ({ device }, inputs) =>
+    open(source, (model, options) => verify(model, inputs, { ...options, device, function: request.function })),
   );
