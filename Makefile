@@ -91,10 +91,11 @@ format: $(NPM)
 	ruff format .
 	cd web && npx prettier --write --log-level=warn src bench test playground
 
-# BENCH_FLAGS="--only resnet50 --peers ort --apis webgpu --shapes" narrows the race.
+# BENCH_FLAGS="--parts webgpu first --only resnet50" narrows the race.
 bench: site $(BENCH_ENV)
 	scripts/ensure-chromium
-	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --out build/bench $(BENCH_FLAGS)
+	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --tflite $(WEFT_SHARED)/models \
+	  --out build/bench $(BENCH_FLAGS)
 bench-pack: site
 	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/*.json build/site
 

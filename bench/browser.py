@@ -82,7 +82,9 @@ def run_page(site: Path, models: Path, query: list[tuple[str, str]], timeout: fl
             f"--user-data-dir={profile}",
             url,
         ]
-        browser = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
+        # NVIDIA's driver keeps compiled shaders outside the profile.
+        environment = os.environ | {"__GL_SHADER_DISK_CACHE": "0"}
+        browser = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True, env=environment)
         try:
             post = posts.get(timeout=timeout)
         except queue.Empty:

@@ -12,5 +12,6 @@ dependencies:
   - onnxruntime=1.24
   - pip
   - pip:
+      - ai-edge-litert==2.4.1
       - onnxscript==0.7.2
       - transformers==5.17.0

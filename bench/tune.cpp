@@ -1,5 +1,5 @@
 // Writes each distinct matmul and convolution of some models under many schedules, as JSON, for
-// bench/tune.py to time. Usage: weft_tune COUNT MODEL...
+// bench/tune.py to time. Usage: weft_tune f32|f16|matrices COUNT MODEL...
 #include <algorithm>
 #include <random>
 #include <set>
@@ -20,28 +20,46 @@ std::string candidate_json(const Fusion& fusion, const Group& group, const std::
   const ir::Kernel kernel = k.b.finish();
   const auto binding_json = [&](const ir::Binding& binding) {
     const NodeId id = binding.tensor == ir::kResult ? group.root : binding.tensor;
-    const std::int64_t count = product(fusion.storage[id].value_or(Storage()).shape).constant();
-    return str(R"({{"bytes":{},"weight":{}}})", round_up(count * 4, 16),
+    const Storage storage = fusion.storage[id].value_or(Storage());
+    return str(R"({{"bytes":{},"weight":{}}})", round_up(product(storage.shape).constant() * byte_width(storage.dtype), 16),
                static_cast<bool>(fusion.is_weight[id]));
   };
   return str(R"({{"problem":"{}","schedule":{},"groups":{},"bindings":[{}],"shader":{}}})", problem,
-             Ints{s.rows, s.quads, s.threads_across, s.threads_down, s.slices, s.unroll}, kernel.groups,
+             Ints{s.rows, s.quads, s.threads_across, s.threads_down, s.slices, s.unroll, s.stages}, kernel.groups,
              join(kernel.bindings, ",", binding_json), json_string(print_wgsl(kernel)));
 }
 
-// Halves, keeps or doubles each of the schedule's figures.
-ContractSchedule varied(const ContractSchedule& chosen, std::minstd_rand& random) {
-  const auto vary = [&](int value, int most) { return std::clamp((value << random() % 3) / 2, 1, most); };
+// Halves, keeps or doubles each of the schedule's figures. Stages come and go too, unless halves need them.
+ContractSchedule varied(const ContractSchedule& chosen, const ContractSize& size, const Target& target,
+                        std::minstd_rand& random) {
+  const auto vary = [&](int& value, int most) { value = std::clamp((value << random() % 3) / 2, 1, most); };
   while (true) {
-    const ContractSchedule s{
-        vary(chosen.rows, 8),          vary(chosen.quads, 2),   vary(chosen.threads_across, 32),
-        vary(chosen.threads_down, 64), vary(chosen.slices, 32), vary(chosen.unroll, 4)};
-    if (s.threads() <= 256) return s;
+    ContractSchedule s = chosen;
+    s.stages = static_cast<int>(s.halves ? 1 + random() % 2 : random() % 3);
+    vary(s.rows, s.matrix > 0 ? 4 : 8);
+    vary(s.quads, s.matrix > 0 ? 4 : 2);
+    vary(s.threads_across, 32);
+    vary(s.threads_down, 64);
+    vary(s.slices, 32);
+    vary(s.unroll, s.stages > 0 ? 8 : 4);
+    if (s.threads() <= 256 && shared_bytes(s, size) <= target.shared_bytes) return s;
   }
 }
 
-void write_candidates(std::size_t count, std::span<char*> models) {
-  const Target target = webgpu_target("nvidia", 8, 1 << 30);
+Target target_for(std::string_view arithmetic) {
+  Target target = webgpu_target("nvidia", 8, 1 << 30);
+  target.shared_bytes = 48 << 10;
+  target.halves = arithmetic != "f32";
+  if (arithmetic == "matrices") {
+    target.matrix = 16;
+    target.subgroup = 32;
+  } else if (target.halves && arithmetic != "f16") {
+    throw std::invalid_argument("the arithmetic is f32, f16 or matrices");
+  }
+  return target;
+}
+
+void write_candidates(const Target& target, std::size_t count, std::span<char*> models) {
   std::minstd_rand random;  // NOLINT(cert-msc51-cpp): the sample should repeat
   std::set<std::string> seen;
   std::vector<std::vector<std::string>> by_rank(count);
@@ -54,14 +72,14 @@ void write_candidates(std::size_t count, std::span<char*> models) {
       const Node& node = fusion.graph[std::max(group.anchor, 0)];
       if (!is_contraction(fusion.graph, node)) continue;
       const ContractSize size = contract_size(fusion.graph, fusion.storage, node);
-      const std::string problem =
-          str("{} {} {} {} {}", size.batch, size.rows, size.columns, size.depth, size.taps);
+      const std::string problem = str("{} {} {} {} {}{}", size.batch, size.rows, size.columns, size.depth,
+                                      size.taps, size.right_is_transposed ? " transposed" : "");
       if (!seen.insert(problem).second) continue;
       Guards guards({});
-      const ContractSchedule chosen = choose_schedule(size, target, guards);
+      const ContractSchedule chosen = choose_schedule(size, group.rounds_factors, target, guards);
       for (std::size_t i = 0; i < count; ++i) {
         by_rank[i].push_back(
-            candidate_json(fusion, group, problem, i == 0 ? chosen : varied(chosen, random)));
+            candidate_json(fusion, group, problem, i == 0 ? chosen : varied(chosen, size, target, random)));
       }
     }
   }
@@ -74,8 +92,8 @@ void write_candidates(std::size_t count, std::span<char*> models) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc < 3) throw std::invalid_argument("usage: weft_tune COUNT MODEL...");
-    weft::write_candidates(std::stoul(argv[1]), std::span(argv, argc).subspan(2));
+    if (argc < 4) throw std::invalid_argument("usage: weft_tune f32|f16|matrices COUNT MODEL...");
+    weft::write_candidates(weft::target_for(argv[1]), std::stoul(argv[2]), std::span(argv, argc).subspan(3));
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "weft_tune: %s\n", error.what());

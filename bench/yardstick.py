@@ -1,6 +1,7 @@
-"""Exports the six yardstick architectures with seeded weights, an input, and onnxruntime's result for it."""
+"""The yardstick: six architectures with seeded weights and four TFLite files, each with an input and its results."""
 
 import json
+import shutil
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -53,14 +54,29 @@ MODELS: dict[str, Callable[[], Sample]] = {
 }
 
 
-def is_exported(folder: Path, name: str) -> bool:
+TFLITE_MODELS = ["deeplabv3_257_f32", "face_landmark", "face_detection_short_range", "body-pix-float-050-8"]
+HALF_MODELS = ["vit_base", "whisper_tiny_encoder"]
+
+
+def is_ready(folder: Path, name: str) -> bool:
     return (folder / f"{name}.json").exists()
 
 
+def describe(folder: Path, name: str, x: Any, outputs: dict[str, Any]) -> None:
+    """Writes NAME.x.bin, NAME.y.bin with each output in turn and, last, NAME.json."""
+    x.tofile(folder / f"{name}.x.bin")
+    (folder / f"{name}.y.bin").write_bytes(b"".join(y.tobytes() for y in outputs.values()))
+    counts = [{"name": output, "count": y.size} for output, y in outputs.items()]
+    description = {"shape": list(x.shape), "integers": x.dtype.kind == "i", "outputs": counts}
+    (folder / f"{name}.json").write_text(json.dumps(description))
+
+
 def export(folder: Path, name: str) -> None:
-    """Writes NAME.onnx, NAME.x.bin, NAME.y.bin and, last, NAME.json."""
+    """Writes NAME.onnx, NAME.open.onnx with an open batch, and for some NAME.f16.onnx, and describes them."""
+    import onnx
     import onnxruntime
     import torch
+    from onnxruntime.transformers.float16 import convert_float_to_float16
 
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
@@ -71,9 +87,26 @@ def export(folder: Path, name: str) -> None:
             if parameter.dim() == 1:  # biases of zero, and scales of one, would be optimised away
                 parameter += torch.randn_like(parameter) / 50
     path = folder / f"{name}.onnx"
-    torch.onnx.export(network.eval(), (x,), path, input_names=["x"], output_names=["y"], opset_version=17, dynamo=False)
+    settings = {"input_names": ["x"], "output_names": ["y"], "opset_version": 17, "dynamo": False}
+    torch.onnx.export(network.eval(), (x,), path, **settings)
+    batch = {"x": {0: "batch"}, "y": {0: "batch"}}
+    torch.onnx.export(network, (torch.cat([x, x]),), folder / f"{name}.open.onnx", dynamic_axes=batch, **settings)
+    if name in HALF_MODELS:
+        onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=True), folder / f"{name}.f16.onnx")
     (y,) = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, {"x": x.numpy()})
-    x.numpy().tofile(folder / f"{name}.x.bin")
-    y.tofile(folder / f"{name}.y.bin")
-    description = {"shape": list(x.shape), "integers": not x.is_floating_point()}
-    (folder / f"{name}.json").write_text(json.dumps(description))
+    describe(folder, name, x.numpy(), {"y": y})
+
+
+def add_tflite(folder: Path, source: Path) -> None:
+    """Copies a model of one f32 input, and describes it with LiteRT's results on the CPU."""
+    import numpy as np
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(shutil.copyfile(source, folder / source.name)))
+    interpreter.allocate_tensors()
+    (given,) = interpreter.get_input_details()
+    x = np.random.default_rng(0).uniform(-1, 1, given["shape"]).astype(np.float32)
+    interpreter.set_tensor(given["index"], x)
+    interpreter.invoke()
+    outputs = {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
+    describe(folder, source.stem, x, outputs)

@@ -18,10 +18,14 @@ namespace weft {
 // fails.
 enum class Device : std::uint8_t { automatic, webgpu, cpu };
 
+// `f16` lets matmuls and convolutions round their factors to f16, on a GPU that has that type.
+enum class Precision : std::uint8_t { f32, f16 };
+
 struct LoadOptions {
   Device device = Device::automatic;
   std::map<std::string, std::int64_t> dims;  // fixes open dims by name
   std::string function;                      // may be left empty where there is only one, or a `main`
+  Precision precision = Precision::f32;
 };
 
 // One thread at a time may use a Model.

@@ -19,7 +19,7 @@ Model::~Model() = default;
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   Module module = open_module(path, options.dims);
   auto state = std::make_unique<State>(module.program(module.find(options.function)));
-  state->gpu = open_gpu(options.device);
+  state->gpu = open_gpu(options.device, options.precision);
   return Model(std::move(state));
 }
 

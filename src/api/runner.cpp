@@ -21,7 +21,7 @@ std::vector<Tensor> GpuRunner::run_stage(const Instance& instance, std::span<con
   return executor_.run(prepared->call, inputs);
 }
 
-std::unique_ptr<GpuRunner> open_gpu(Device wanted) {
+std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision) {
   if (wanted == Device::cpu) return nullptr;
   const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
   if (wanted == Device::automatic && (adapters.empty() || !adapters[0].is_hardware)) return nullptr;
@@ -29,7 +29,7 @@ std::unique_ptr<GpuRunner> open_gpu(Device wanted) {
     fail(ErrorCode::device,
          "WebGPU found no adapter. Install a Vulkan driver for the GPU, or use the cpu device.");
   }
-  return std::make_unique<GpuRunner>(adapters[0]);
+  return std::make_unique<GpuRunner>(adapters[0], precision);
 }
 
 std::vector<Tensor> own_copies(std::vector<Tensor> results) {

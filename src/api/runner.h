@@ -10,8 +10,8 @@ namespace weft {
 
 class GpuRunner {
  public:
-  explicit GpuRunner(const webgpu::Adapter& adapter)
-      : gpu_(adapter), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
+  GpuRunner(const webgpu::Adapter& adapter, Precision precision)
+      : gpu_(adapter, precision == Precision::f16), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
 
   std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs);
 
@@ -30,7 +30,7 @@ class GpuRunner {
 };
 
 // None for the CPU.
-std::unique_ptr<GpuRunner> open_gpu(Device wanted);
+std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision);
 
 // The evaluator's results may share their elements with an input or with the model.
 std::vector<Tensor> own_copies(std::vector<Tensor> results);

@@ -42,20 +42,22 @@ struct Half {
     const int magnitude = bits & 0x7fff;
     const int exponent = magnitude >> Mantissa;
     const int fraction = magnitude % kOne + (exponent == 0 ? 0 : kOne);
-    double value = std::ldexp(fraction, std::max(exponent, 1) - kBias - Mantissa);
+    const auto scale = std::bit_cast<double>(std::int64_t{std::max(exponent, 1) - kBias - Mantissa + 1023} << 52);
+    double value = fraction * scale;
     if (magnitude >= kInfinity) value = magnitude == kInfinity ? INFINITY : NAN;
     return (bits & 0x8000) != 0 ? -value : value;
   }
 
   static Half encode(double value) {
     const int sign = std::signbit(value) ? 0x8000 : 0;
-    int magnitude = std::isnan(value) ? kInfinity + kOne / 2 : kInfinity;
-    if (std::isfinite(value)) {
-      // A fraction that rounds up to 2 carries into the exponent field by itself.
-      const int exponent = value == 0 ? 1 - kBias : std::max(std::ilogb(value), 1 - kBias);
-      const double fraction = std::nearbyint(std::ldexp(std::fabs(value), Mantissa - exponent));
-      magnitude = std::min(((exponent + kBias - 1) << Mantissa) + static_cast<int>(fraction), kInfinity);
-    }
+    // Adding a power of two whose last place is that of the result rounds to it, and leaves the fraction in the
+    // low bits. One that rounds up to 2 carries into the exponent field by itself.
+    const auto size = std::bit_cast<std::int64_t>(std::fabs(value));
+    const std::int64_t field = std::clamp<std::int64_t>((size >> 52) - 1023 + kBias, 1, 2 * kBias + 1);
+    const std::int64_t power = (field - kBias + 1023 + 52 - Mantissa) << 52;
+    const auto sum = std::bit_cast<std::int64_t>(std::fabs(value) + std::bit_cast<double>(power));
+    const std::int64_t rounded = std::min<std::int64_t>(((field - 1) << Mantissa) + (sum - power), kInfinity);
+    const std::int64_t magnitude = std::isnan(value) ? kInfinity + kOne / 2 : rounded;
     return {static_cast<std::uint16_t>(sign | magnitude)};
   }
 };

@@ -12,10 +12,12 @@ namespace weft {
 namespace {
 
 // For WebGPU, this machine's GPU, or without one, a GPU that has just the default limits.
-Target target_named(std::string_view device) {
+Target target_named(std::string_view device, Precision precision) {
   if (device == "webgl2") return webgl2_target(Target().texture_size);
   const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
-  return !adapters.empty() && adapters[0].is_hardware ? webgpu::Gpu(adapters[0]).target() : Target();
+  const bool halves = precision == Precision::f16;
+  if (adapters.empty() || !adapters[0].is_hardware) return {.halves = halves};
+  return webgpu::Gpu(adapters[0], halves).target();
 }
 
 struct Step {
@@ -55,8 +57,8 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
 }
 
 // A graph that has measures is run, on the reference evaluator, as its later sizes come from its results.
-Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device) {
-  GpuCompiler compiler(target_named(device));
+Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device, Precision precision) {
+  GpuCompiler compiler(target_named(device, precision));
   Report report{.device = device};
   std::set<std::uint32_t> weights;
   run_to_end(call, inputs,
@@ -118,7 +120,7 @@ void inspect_command(const Options& options) {
       const std::vector<Tensor> inputs = given_or_sample_inputs(options, program.inputs());
       Call call(program, inputs);
       if (options.plan || wants_shaders) {
-        report = report_plan(call, inputs, options.shaders == "glsl" ? "webgl2" : options.planned_device);
+        report = report_plan(call, inputs, options.shaders == "glsl" ? "webgl2" : options.planned_device, options.load.precision);
       } else if (!call.resolved().variant->wanted.empty()) {
         run_to_end(call, inputs);
       }

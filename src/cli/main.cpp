@@ -114,6 +114,13 @@ class CommandLine {
                        "The function, unless there is only one or a main");
     add_repeated(command, "--input", options_.inputs, "Once an input: 2x2xf32=1,2,3,4 or @F.npy");
     add_repeated(command, "--dim", dims_, "NAME=N fixes an open dim");
+    const auto choose = [this](const std::string& precision) {
+      options_.load.precision = precision == "f16" ? Precision::f16 : Precision::f32;
+    };
+    if (action != compile_command) {
+      command.add_option_function<std::string>("--precision", choose, "f16 lets products round their factors")
+          ->check(CLI::IsMember({"f32", "f16"}));
+    }
     command.callback([this, action] {
       parse_dims(dims_, options_.load);
       action(options_);

@@ -10,8 +10,9 @@ void verify_command(const Options& options) {
   Module module = open_module(options.model, options.load.dims);
   Program& program = module.program(module.find(options.load.function));
   const std::vector<Tensor> inputs = given_or_sample_inputs(options, program.inputs());
-  const std::unique_ptr<GpuRunner> gpu = open_gpu(Device::webgpu);
-  Verifier verifier(program, inputs, options.tolerance);
+  const std::unique_ptr<GpuRunner> gpu = open_gpu(Device::webgpu, options.load.precision);
+  const bool is_loose = !options.tolerance && options.load.precision == Precision::f16;
+  Verifier verifier(program, inputs, is_loose ? kHalfTolerance : options.tolerance);
   const Verdict* verdict = nullptr;
   while (verdict == nullptr) {
     Call call = verifier.call();

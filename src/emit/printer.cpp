@@ -38,6 +38,7 @@ std::string_view intrinsic_form(Intrinsic which) {
 }
 
 std::string conversion_form(DType from, DType to) {
+  if (from == DType::f16 || to == DType::f16) return "$r($0)";
   if (from == DType::f32 && to == DType::boolean) return "w_magnitude($0) != 0u";
   if (from == DType::f32 || (to == DType::f32 && ir::is_wide(from))) return str("w_{}_to_{}($0)", from, to);
   if (ir::is_wide(from) && ir::is_wide(to)) return "$0";
@@ -94,6 +95,11 @@ std::string literal_text(DType scalar, std::uint64_t bits) {
 
 std::string type_name(Type type) {
   if (ir::is_wide(type.scalar)) return "vec2u";
+  if (type.matrix != ir::Matrix::none) {
+    constexpr std::array kUses{"", "left", "right", "result"};
+    return str("subgroup_matrix_{0}<{1}, {2}, {2}>", kUses.at(static_cast<std::size_t>(type.matrix)), type.scalar,
+               type.width);
+  }
   return type.width == 1 ? std::string(to_string(type.scalar)) : str("vec4<{}>", type.scalar);
 }
 
@@ -167,11 +173,15 @@ void Printer::block(const std::vector<Ref>& statements, int depth) {
     switch (i.kind) {
       case Kind::integer: names_[ref.id] = literal_text(i.type.scalar, i.immediate); break;
       case Kind::extract: names_[ref.id] = str("{}.{}", arg(i, 0), kLanes[i.immediate]); break;
-      case Kind::variable: line(str("var {}: {} = {};", name(), type_name(i.type), arg(i, 0))); break;
+      case Kind::variable:
+        line(str("var {}: {} = {};", name(), type_name(i.type), i.args.empty() ? type_name(i.type) + "()" : arg(i, 0)));
+        break;
       case Kind::assign: line(str("{} = {};", arg(i, 0), arg(i, 1))); break;
       case Kind::store:
       case Kind::store_texel:
       case Kind::store_shared:
+      case Kind::store_matrix:
+      case Kind::add_matrix_product:
       case Kind::barrier: line(own_form(i)); break;
       case Kind::exit: line("return;"); break;
       case Kind::loop:

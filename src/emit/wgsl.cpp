@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <ranges>
+
 #include "base/math.h"
 #include "emit/printer.h"
 #include "emit/routines.h"
@@ -6,13 +9,22 @@
 namespace weft {
 namespace {
 
+// Each subgroup has matrices of its own, which the check for uniformity cannot tell from each thread's having them.
+constexpr std::string_view kMatrixDirectives =
+    "enable subgroups;\nenable chromium_experimental_subgroup_matrix;\n"
+    "diagnostic(off, chromium.subgroup_matrix_uniformity);\n";
+
+bool is_half_value(const ir::Instruction& instruction) { return instruction.type.scalar == DType::f16; }
+
 class WgslPrinter final : Printer {
  public:
   using Printer::Printer;
 
   std::string print() {
     const std::string statements = body();
-    std::string text;
+    const bool has_subgroups = contains(kernel.instructions | std::views::transform(&ir::Instruction::kind), ir::Kind::subgroup_id);
+    std::string text = std::ranges::any_of(kernel.instructions, is_half_value) ? "enable f16;\n" : "";
+    if (has_subgroups) text += kMatrixDirectives;
     for (std::size_t i = 0; i < kernel.bindings.size(); ++i) {
       text += str("@group(0) @binding({}) {};\n", i, declaration(i));
     }
@@ -26,9 +38,9 @@ class WgslPrinter final : Printer {
     }
     return text + routines_for(statements) +
            str("@compute @workgroup_size({})\n"
-               "fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) "
+               "fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32{}) "
                "{{\n{}}}\n",
-               kernel.threads, statements);
+               kernel.threads, has_subgroups ? ", @builtin(subgroup_id) subgroup: u32" : "", statements);
   }
 
  private:
@@ -64,6 +76,7 @@ class WgslPrinter final : Printer {
   std::string own_form(const ir::Instruction& i) const override {
     switch (i.kind) {
       case ir::Kind::thread_id: return "i32(thread)";
+      case ir::Kind::subgroup_id: return "i32(subgroup)";
       case ir::Kind::group_id:
         return i.immediate == 0 ? "i32(group.x)" : str("i32(group.y * {}u + group.x)", ir::kGridRow);
       case ir::Kind::load:
@@ -75,6 +88,13 @@ class WgslPrinter final : Printer {
         return str("textureLoad(t{}, vec2i({}, {}), 0){}", i.immediate, arg(i, 0), arg(i, 1),
                    i.type.width == 1 ? ".x" : "");
       case ir::Kind::load_shared: return str("s{}[{}]", i.immediate, arg(i, 0));
+      case ir::Kind::load_matrix:
+        return str("subgroupMatrixLoad<{}, {}_major>(&s{}, {}, {})", type_name(i.type),
+                   kernel[i.args[2]].immediate != 0 ? "col" : "row", i.immediate, arg(i, 0), arg(i, 1));
+      case ir::Kind::store_matrix:
+        return str("subgroupMatrixStore<row_major>(&s{}, {}, {}, {});", i.immediate, arg(i, 0), arg(i, 2), arg(i, 1));
+      case ir::Kind::add_matrix_product:
+        return str("{0} = subgroupMatrixMultiplyAccumulate({1}, {2}, {0});", arg(i, 0), arg(i, 1), arg(i, 2));
       case ir::Kind::store: return store(i);
       case ir::Kind::store_texel:
         return str("textureStore(t{}, vec2i({}, {}), vec4({}));", i.immediate, arg(i, 0), arg(i, 1),

@@ -23,6 +23,10 @@ Builder::Place Builder::launch(const Expr& groups, int threads, bool folded) {
   return {index(group, groups), index(here({.kind = Kind::thread_id, .type = {DType::i32}}), threads)};
 }
 
+Expr Builder::subgroup(int count) {
+  return index(here({.kind = Kind::subgroup_id, .type = {DType::i32}}), count);
+}
+
 Texel Builder::fragment(const Dim& width, const Dim& height) {
   const auto along = [&](std::uint64_t axis) {
     return here({.kind = Kind::fragment, .type = {DType::i32}, .immediate = axis});
@@ -172,6 +176,9 @@ Ref Builder::intrinsic(Intrinsic which, DType result, std::vector<Ref> args) {
 
 Ref Builder::convert(Ref value, DType scalar) {
   if (type(value).scalar == scalar) return value;
+  if (const Instruction& made = kernel_[value]; scalar == DType::f16 && made.kind == Kind::convert) {
+    if (type(made.args[0]).scalar == scalar) return made.args[0];
+  }
   return pure({.kind = Kind::convert, .type = {scalar, type(value).width}, .args = {value}});
 }
 
@@ -259,12 +266,33 @@ void Builder::store_shared(int array, const Expr& address, Ref value) {
         .immediate = static_cast<std::uint64_t>(array)});
 }
 
+Ref Builder::load_matrix(Type type, int array, const Expr& address, int stride, bool by_columns) {
+  return here({.kind = Kind::load_matrix,
+               .type = type,
+               .args = {value(address), integer(stride), integer(by_columns ? 1 : 0)},
+               .immediate = static_cast<std::uint64_t>(array)});
+}
+
+void Builder::store_matrix(int array, const Expr& address, int stride, Ref value) {
+  here({.kind = Kind::store_matrix,
+        .args = {this->value(address), integer(stride), value},
+        .immediate = static_cast<std::uint64_t>(array)});
+}
+
+void Builder::add_matrix_product(Ref variable, Ref left, Ref right) {
+  here({.kind = Kind::add_matrix_product, .args = {variable, left, right}});
+}
+
 void Builder::barrier() { here({.kind = Kind::barrier}); }
 
 Ref Builder::variable(Ref first) {
   return here({.kind = Kind::variable, .type = type(first), .args = {first}});
 }
-Ref Builder::variable(Type type) { return variable(stretch(constant(type.scalar, 0), type.width)); }
+Ref Builder::variable(Type type) {
+  if (type.matrix != Matrix::none) return here({.kind = Kind::variable, .type = type});
+  return variable(stretch(constant(type.scalar, 0), type.width));
+}
+
 Ref Builder::read(Ref variable) {
   return here({.kind = Kind::read, .type = type(variable), .args = {variable}});
 }

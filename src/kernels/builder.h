@@ -33,6 +33,8 @@ class Builder {
   };
   // Sets the grid. `folded` lays it over two axes, for more groups than one holds.
   Place launch(const Expr& groups, int threads, bool folded);
+  // Which of the workgroup's `count` subgroups the thread is in.
+  Expr subgroup(int count);
   // In place of a grid: the kernel runs once for each texel of its result.
   Texel fragment(const Dim& width, const Dim& height);
 
@@ -68,6 +70,9 @@ class Builder {
   int shared_array(Type type, int length);
   Ref load_shared(int array, const Expr& address);
   void store_shared(int array, const Expr& address, Ref value);
+  Ref load_matrix(Type type, int array, const Expr& address, int stride, bool by_columns);
+  void store_matrix(int array, const Expr& address, int stride, Ref value);
+  void add_matrix_product(Ref variable, Ref left, Ref right);
   void barrier();
 
   Ref variable(Ref first);

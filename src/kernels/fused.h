@@ -17,6 +17,7 @@ struct Group {
   NodeId anchor = -1;         // the node that needs a template of its own, if any
   std::vector<NodeId> views;  // the reshapes and transposes on the way from the anchor to the root
   bool is_copy = false;       // the root may be in memory already
+  bool rounds_factors = false;  // the anchor is a product that may multiply in f16
 };
 
 // Whether four neighbours along `axis` of a node come from memory in one load.

@@ -10,10 +10,15 @@
 
 namespace weft::ir {
 
-// `scalar` is f32, i32, u32, boolean, or a 64-bit integer, which is a pair of words and never a vector.
+// The part that a square matrix, held by a whole subgroup, plays in a product.
+enum class Matrix : std::uint8_t { none, left, right, result };
+
+// `scalar` is f32, i32, u32, boolean, or a 64-bit integer, which is a pair of words and never a vector. It is f16
+// only in the factors of a product.
 struct Type {
   DType scalar = DType::f32;
   int width = 1;
+  Matrix matrix = Matrix::none;
   bool operator==(const Type&) const = default;
 };
 
@@ -49,6 +54,7 @@ enum class Kind : std::uint8_t {
   integer,    // its value; shader compilers see it as a constant
   constant,   // its bits; they do not, since they would refuse NaN or a division by zero
   thread_id,  // within the workgroup
+  subgroup_id,
   group_id,   // 1 if the grid has two axes
   fragment,   // the axis of a fragment shader's place in its texture
   uniform,    // its position
@@ -61,7 +67,8 @@ enum class Kind : std::uint8_t {
   load,        // the binding; (address), in units of the value's width
   load_texel,  // the binding; (x, y)
   load_shared,
-  variable,  // (first value)
+  load_matrix,  // the shared array; (address, stride, whether by columns)
+  variable,  // (first value), or zeros
   read,      // (variable)
 
   // Statements.
@@ -69,6 +76,8 @@ enum class Kind : std::uint8_t {
   store,        // the binding; (address, value)
   store_texel,  // the binding; (x, y, value)
   store_shared,
+  store_matrix,  // the shared array; (address, stride, value)
+  add_matrix_product,  // (variable, left, right)
   barrier,
   loop,    // (count); it is also the value of its counter
   branch,  // (condition)

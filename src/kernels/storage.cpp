@@ -60,12 +60,13 @@ Ref each_lane(ir::Builder& b, const Index& index, const Scalar& scalar) {
                     scalar(at_lane(index, 3))});
 }
 
-Ref load_from_buffer(ir::Builder& b, int tensor, DType dtype, const Expr& position) {
-  if (const auto quad = quad_of(position); quad && byte_width(dtype) == 4) {
+Ref load_from_buffer(ir::Builder& b, int tensor, const Storage& where, const Expr& position) {
+  const DType dtype = where.dtype;
+  if (const auto quad = quad_of(position); quad && (byte_width(dtype) == 4 || where.is_halved)) {
     return b.load(tensor, {dtype, 4}, *quad);
   }
   return each_lane(b, {position}, [&](const Index& at) {
-    if (!is_packed(dtype)) return b.load(tensor, {dtype}, at[0]);
+    if (!is_packed(dtype) || where.is_halved) return b.load(tensor, {dtype}, at[0]);
     return unpack_element(b, b.load(tensor, {DType::u32}, at[0] / (4 / byte_width(dtype))), dtype, at[0]);
   });
 }
@@ -150,7 +151,7 @@ Index place_in_run(const Storage& where, const Expr& run, const Expr& offset) {
 }
 
 Ref load_stored(ir::Builder& b, int tensor, const Storage& where, const Index& place) {
-  if (!where.texture) return load_from_buffer(b, tensor, where.dtype, flatten(place, where.shape));
+  if (!where.texture) return load_from_buffer(b, tensor, where, flatten(place, where.shape));
   return load_from_texture(b, tensor, where.dtype, *where.texture, run_of(where, *where.texture, place));
 }
 

@@ -29,6 +29,7 @@ struct Storage {
   // If not zero, this many axes before the last are the rows of matrices, and each four elements of `shape`
   // are a square of two rows by two columns.
   int squared_axes = 0;
+  bool is_halved = false;  // an f32 weight held as f16, for shaders that have that type
 
   Dim texels(Format format) const;
 };

@@ -1,6 +1,8 @@
 // The kernel templates, and the schedules that they take. lower/schedule.cpp chooses the schedules.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/fused.h"
 
 namespace weft {
@@ -29,15 +31,28 @@ struct ContractSize {
   bool right_is_transposed = false;  // or four steps of its depth are
 };
 
+// Every figure is a power of two. With subgroup matrices, a subgroup stands where a thread does here, and a matrix
+// where a row, a quad or a step does.
 struct ContractSchedule {
   int rows = 1;   // of one thread
   int quads = 1;  // groups of four columns, of one thread
   int threads_across = 8;
   int threads_down = 8;
   int slices = 1;  // threads that share the sum for one tile
-  int unroll = 1;  // steps of four in one turn of the inner loop
+  int unroll = 1;  // steps of four that a thread takes in one turn of the inner loop
 
-  int threads() const { return threads_across * threads_down * slices; }
+  int stages = 0;       // turns' worth of operands in shared memory. With none, each thread loads its own.
+  bool halves = false;  // they are rounded to f16 there
+  int matrix = 0;       // the side of a subgroup matrix, if those multiply them
+  int subgroup = 1;     // its threads
+
+  int seats() const { return threads_across * threads_down * slices; }
+  int threads() const { return seats() * subgroup; }
+  int tile_rows() const { return rows * threads_down * std::max(matrix, 1); }
+  int tile_quads() const { return quads * threads_across * std::max(matrix / 4, 1); }
+  int turn_steps() const { return unroll * slices * std::max(matrix / 4, 1); }
+  // The shared memory through which sums reach their epilogue.
+  int joined_vectors() const;
 };
 
 inline bool is_contraction(const Graph& graph, const Node& node) {
@@ -46,6 +61,9 @@ inline bool is_contraction(const Graph& graph, const Node& node) {
 ContractSize contract_size(const Graph& graph, const StorageMap& storage, const Node& node);
 ir::Ref contract_element(Fused& k, const Index& index);
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
+// What that is for a schedule with stages.
+void staged_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
+int shared_bytes(const ContractSchedule& schedule, const ContractSize& size);
 
 // Reductions, softmax and the norms, as `rows` rows of `length` steps. Either may count in vectors.
 struct RowSize {

@@ -6,6 +6,7 @@
 #include "base/math.h"
 #include "graph/ops.h"
 #include "kernels/elements.h"
+#include "lower/halves.h"
 #include "lower/prepare.h"
 #include "lower/split.h"
 
@@ -325,6 +326,7 @@ Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) 
     if (node.op == Op::concat && is_too_large(node, target)) fusion.is_weight[id] = false;
   }
   Fuser(fusion, target, boundary).run();
+  if (target.halves) halve_products(fusion);
   return fusion;
 }
 

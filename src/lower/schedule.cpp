@@ -26,7 +26,7 @@ constexpr Tile kTiles[] = {{8, 2, 16, 0.7}, {4, 2, 8, 0.7}, {4, 1, 2, 0.09}, {2,
 
 }  // namespace
 
-ContractSchedule choose_schedule(const ContractSize& size, const Target& target, Guards& guards) {
+ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target, Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
   constexpr int kMaxSlices = 32;
   constexpr int kUsualThreads = 128;
@@ -35,6 +35,10 @@ ContractSchedule choose_schedule(const ContractSize& size, const Target& target,
   const std::int64_t quads = ceil_div(guards.ceiling(size.columns), 4);
   const std::int64_t steps = ceil_div(guards.ceiling(size.depth), 4);
 
+  if (rounds_factors && rows >= 16 && quads >= 4 && steps >= 4) {
+    if (target.matrix > 0) return {1, 1, 2, 2, 2, 2, 1, true, target.matrix, target.subgroup};
+    return {4, 1, 8, 8, 1, 8, 1, true};
+  }
   // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
   ContractSchedule s;
   for (const Tile& tile : std::span(kTiles).subspan(target.has_many_registers ? 0 : 1)) {

@@ -19,6 +19,12 @@ struct Target {
   std::int64_t binding_bytes = 128 << 20;
   std::int64_t texture_size = 8192;
   std::int64_t groups_per_axis = 65535;
+  int shared_bytes = 16384;
+  // Precision f16 was asked for, and shaders have that type.
+  bool halves = false;
+  // The side of the subgroup matrices that multiply f16 into f32, if there are any, and a subgroup's threads.
+  int matrix = 0;
+  int subgroup = 0;
   // WebGPU does not tell these two, so they are guesses by vendor.
   std::int64_t resident_threads = 8192;  // how many it takes to keep the GPU busy
   bool has_many_registers = false;

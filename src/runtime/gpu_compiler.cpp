@@ -1,5 +1,7 @@
 #include "runtime/gpu_compiler.h"
 
+#include <cmath>
+
 #include "base/math.h"
 #include "graph/ops.h"
 #include "lower/split.h"
@@ -7,6 +9,20 @@
 #include "runtime/recorder.h"
 
 namespace weft {
+namespace {
+
+Tensor halved(const Tensor& weight) {
+  const Tensor half =
+      evaluate_node({.op = Op::cast, .dtype = DType::f16, .shape = to_shape(weight.shape())}, {&weight, 1});
+  const std::span<const std::uint16_t> bits = half.data<std::uint16_t>();
+  for (std::size_t i = 0; i < bits.size(); ++i) {
+    if ((bits[i] & 0x7fff) != 0x7c00 || std::isinf(weight.data<float>()[i])) continue;
+    unsupported("The model has a weight of {}, which f16 cannot hold. Use precision f32.", weight.data<float>()[i]);
+  }
+  return half;
+}
+
+}  // namespace
 
 // Only a graph of fixed sizes can have its large tensors split.
 const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
@@ -63,7 +79,7 @@ std::uint32_t GpuCompiler::shader_id(const std::string& text) {
 // Keyed by the whole expression, so that the graphs of one model share their weights.
 std::uint32_t GpuCompiler::weight_id(Weight weight) {
   const auto [entry, added] =
-      weight_ids_.try_emplace({weight.fusion->graph[weight.node].fingerprint, weight.shape}, weights_.size());
+      weight_ids_.try_emplace({weight.fusion->graph[weight.node].fingerprint, weight.shape, weight.is_halved()}, weights_.size());
   if (added) weights_.push_back(std::move(weight));
   return entry->second;
 }
@@ -71,6 +87,7 @@ std::uint32_t GpuCompiler::weight_id(Weight weight) {
 Tensor GpuCompiler::weight(std::uint32_t id) const {
   const Weight& wanted = weights_.at(id);
   Tensor value = evaluate_constant(wanted.fusion->graph, wanted.node);
+  if (wanted.is_halved()) value = halved(value);
   if (value.shape() == wanted.shape) return value;
   const Node lengthen{.op = Op::pad,
                       .dtype = value.dtype(),
@@ -83,7 +100,7 @@ std::optional<std::pair<FileRange, std::int64_t>> GpuCompiler::weight_in_file(st
   const Weight& wanted = weights_.at(id);
   const Graph& graph = wanted.fusion->graph;
   const Node* node = &graph[wanted.node];
-  if (node->shape != to_shape(wanted.shape)) return std::nullopt;
+  if (node->shape != to_shape(wanted.shape) || wanted.is_halved()) return std::nullopt;
   if (node->op == Op::reshape) node = &graph[node->operands[0]];
   if (node->op != Op::weight) return std::nullopt;
   return std::pair(node->range, product(wanted.shape) * byte_width(node->dtype));

@@ -34,6 +34,8 @@ class GpuCompiler final : public Resources {
     std::shared_ptr<const Fusion> fusion;
     NodeId node;
     Ints shape;  // as stored
+
+    bool is_halved() const { return fusion->storage[node].value_or(Storage()).is_halved; }
   };
 
   const Plan& plan_as_given(const Instance& instance, const Boundary& boundary);
@@ -45,7 +47,7 @@ class GpuCompiler final : public Resources {
   Recent<CachedPlan> plans_{32};
   std::unordered_map<std::string, std::uint32_t> shader_ids_;
   std::vector<const std::string*> shaders_;
-  std::map<std::pair<std::uint64_t, Ints>, std::uint32_t> weight_ids_;
+  std::map<std::tuple<std::uint64_t, Ints, bool>, std::uint32_t> weight_ids_;
   std::vector<Weight> weights_;
 };
 

@@ -10,7 +10,6 @@ namespace weft {
 namespace {
 
 constexpr double kTolerance = 1e-4;
-constexpr double kHalfTolerance = 1e-2;
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 std::string comparison_fields(const Comparison& each) {

@@ -5,6 +5,9 @@
 
 namespace weft {
 
+// The default for a model that has half floats, or runs at precision f16.
+inline constexpr double kHalfTolerance = 1e-2;
+
 struct Comparison {
   std::string name;
   std::string type;

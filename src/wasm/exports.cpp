@@ -202,11 +202,16 @@ WEFT_EXPORT(go_on_verifying)(Session* session)->int {
 }
 #endif
 
+// The last four are Target's fields.
 WEFT_EXPORT(use_webgpu)(Session* session, Retiling retiling, const char* vendor, int storage_buffers,
-                        double binding_bytes)
+                        double binding_bytes, int shared_bytes, bool halves, int matrix, int subgroup)
     ->int {
-  return use_target(
-      *session, webgpu_target(vendor, storage_buffers, static_cast<std::int64_t>(binding_bytes)), retiling);
+  Target target = webgpu_target(vendor, storage_buffers, static_cast<std::int64_t>(binding_bytes));
+  target.shared_bytes = shared_bytes;
+  target.halves = halves;
+  target.matrix = matrix;
+  target.subgroup = subgroup;
+  return use_target(*session, target, retiling);
 }
 
 WEFT_EXPORT(use_webgl2)(Session* session, Retiling retiling, int texture_size)->int {

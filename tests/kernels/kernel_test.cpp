@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 
 #include "device/webgpu/executor.h"
 #include "kernels/cases.h"
@@ -12,7 +13,7 @@
 namespace weft::test {
 namespace {
 
-enum class Device : std::uint8_t { native_webgpu, chromium_webgpu, chromium_webgl2 };
+enum class Device : std::uint8_t { native_webgpu, chromium_webgpu, chromium_webgl2, dawn };
 
 std::vector<Placement> placements(const std::vector<Tensor>& tensors, const Placement& wanted) {
   std::vector<Placement> list;
@@ -24,6 +25,11 @@ std::vector<Placement> placements(const std::vector<Tensor>& tensors, const Plac
   }
   return list;
 }
+
+// Each factor keeps 11 bits, and so may a sum of one turn's terms.
+constexpr Tolerance kRoundedFactors{.relative = 2e-3, .of_largest = 2e-3};
+
+bool is_at_f16(const Case& row) { return row.name.find("_at_f16") != std::string::npos; }
 
 // A case, compiled.
 struct Trial {
@@ -38,9 +44,9 @@ struct Trial {
     Sketch s;
     row.build(s);
     verify(s.graph);
-    tolerance = s.tolerance;
     has_callers_textures = s.textures.format != Format::none;
     target = device == Device::chromium_webgl2 ? s.webgl2 : s.target;
+    tolerance = target.halves ? kRoundedFactors : s.tolerance;
     compiler = std::make_unique<GpuCompiler>(target);
     const auto graph = std::make_shared<const Graph>(s.optimised ? optimise(s.graph) : s.graph);
     for (const Ints& symbols : s.calls) {
@@ -64,13 +70,17 @@ struct Trial {
 // A device gives the results of each of a trial's calls.
 using Results = std::vector<std::vector<Tensor>>;
 
-Results on_native_webgpu(const Trial& trial) {
+webgpu::Gpu& native_gpu() {
   static const auto gpu = [] {
     const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
     if (adapters.empty()) fail(ErrorCode::device, "WebGPU found no adapter");
-    return std::make_unique<webgpu::Gpu>(adapters[0]);
+    return std::make_unique<webgpu::Gpu>(adapters[0], true);
   }();
-  webgpu::Executor executor(*gpu, *trial.compiler);
+  return *gpu;
+}
+
+Results on_native_webgpu(const Trial& trial) {
+  webgpu::Executor executor(native_gpu(), *trial.compiler);
   Results results;
   for (const Trial::Call& call : trial.calls) {
     const webgpu::Executor::Call prepared = executor.prepare(call.commands, call.inputs, call.outputs);
@@ -106,34 +116,43 @@ std::string trial_json(const Case& row, Device device) {
   };
   const std::string calls = join(trial.calls, ",", call_json);
   const auto entry_json = [](const auto& entry) { return str(R"("{}":{})", entry.first, entry.second); };
-  return str(R"({{"name":"{}","calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})", row.name, calls,
+  const Target& target = trial.target;
+  const std::string halves =
+      target.halves ? str(R"({{"matrix":{},"subgroup":{}}})", target.matrix, target.subgroup) : "null";
+  return str(R"({{"name":"{}","halves":{},"calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})", row.name, halves, calls,
              join(shaders, ",", entry_json), join(weights, ",", entry_json));
 }
 
-// The browser runs the whole table at once, and leaves a file for each result.
-std::filesystem::path replay_in_chromium(Device device) {
-  const std::string name = device == Device::chromium_webgl2 ? "webgl2" : "webgpu";
+// The browser runs the whole table at once, and leaves a file for each result. Dawn, which is its WebGPU, runs
+// the cases of precision f16 in Node, where it has a software adapter with f16 and subgroup matrices.
+std::filesystem::path replay_table(Device device) {
+  const std::string name = std::array{"", "webgpu", "webgl2", "dawn"}.at(static_cast<std::size_t>(device));
   std::filesystem::path folder = "build/kernel-replay-" + name;
   std::filesystem::remove_all(folder);
   std::filesystem::create_directories(folder);
-  const auto row_json = [&](const Case& row) { return trial_json(row, device); };
-  std::ofstream(folder / "trials.json") << "[" << join(kernel_cases(), ",\n", row_json) << "]";
+  std::vector<std::string> trials;
+  for (const Case& row : kernel_cases()) {
+    if (device != Device::dawn || is_at_f16(row)) trials.push_back(trial_json(row, device));
+  }
+  std::ofstream(folder / "trials.json") << "[" << join(trials, ",\n") << "]";
   const std::string command =
       str("PYTHONPATH=bench python3 tests/kernels/replay.py {} build/site {}", name, folder.string());
   EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(cert-env33-c): the command is fixed
   return folder;
 }
 
-Results in_chromium(const Case& row, Device device, const Trial& trial) {
+// Nothing, if the device lacks what the case needs.
+std::optional<Results> replayed(const Case& row, Device device, const Trial& trial) {
   namespace fs = std::filesystem;
   static std::map<Device, fs::path> folders;
-  if (!folders.contains(device)) folders[device] = replay_in_chromium(device);
+  if (!folders.contains(device)) folders[device] = replay_table(device);
   const fs::path& folder = folders[device];
   const auto read = [&](const std::string& name) {
     std::ifstream file(folder / name, std::ios::binary);
     if (!file) fail(ErrorCode::io, "the browser left no {}", name);
     return std::string(std::istreambuf_iterator(file), {});
   };
+  if (fs::exists(folder / (row.name + ".unfit"))) return std::nullopt;
   if (fs::exists(folder / (row.name + ".error"))) raise_error(ErrorCode::device, read(row.name + ".error"));
   Results results(trial.calls.size());
   for (std::size_t call = 0; call < results.size(); ++call) {
@@ -147,11 +166,31 @@ Results in_chromium(const Case& row, Device device, const Trial& trial) {
 
 void check(const Case& row, Device device) {
   const Trial trial(row, device);
-  const Results results =
-      device == Device::native_webgpu ? on_native_webgpu(trial) : in_chromium(row, device, trial);
-  for (std::size_t i = 0; i < trial.calls.size(); ++i) {
-    EXPECT_TRUE(close(results[i], trial.calls[i].expected, trial.tolerance)) << "call " << i;
+  const Target& target = trial.target;
+  std::optional<Results> results;
+  if (device != Device::native_webgpu) {
+    results = replayed(row, device, trial);
+  } else if (target.matrix == 0 && (!target.halves || native_gpu().target().halves)) {
+    results = on_native_webgpu(trial);
   }
+  if (!results) {
+    ASSERT_FALSE(device == Device::dawn && target.subgroup <= 8) << "Mesa's software adapter has these";
+    GTEST_SKIP() << "the adapter lacks " << (target.matrix > 0 ? "subgroup matrices of this size" : "f16");
+  }
+  for (std::size_t i = 0; i < trial.calls.size(); ++i) {
+    EXPECT_TRUE(close((*results)[i], trial.calls[i].expected, trial.tolerance)) << "call " << i;
+  }
+}
+
+// From the shader's own declarations.
+int shared_bytes_of(const std::string& shader) {
+  static const std::regex declaration(R"(var<workgroup> \w+: array<(vec\d)?<?(\w*)>?, (\d+)>)");
+  int bytes = 0;
+  for (std::sregex_iterator it(shader.begin(), shader.end(), declaration); it != std::sregex_iterator(); ++it) {
+    const int lanes = (*it)[1].matched ? (*it).str(1).back() - '0' : 1;
+    bytes += lanes * ((*it)[2] == "f16" ? 2 : 4) * std::stoi((*it)[3]);
+  }
+  return bytes;
 }
 
 class Kernels : public testing::TestWithParam<std::size_t> {
@@ -173,6 +212,7 @@ TEST_P(Kernels, KeepWithinTheTargetsLimits) {
             EXPECT_LE(std::max(binding.texture.width, binding.texture.height), trial.target.texture_size);
           }
         }
+        EXPECT_LE(shared_bytes_of(trial.compiler->shader(dispatch.shader)), trial.target.shared_bytes);
         EXPECT_LE(tensors, trial.target.bindings);
         EXPECT_LE(std::max(dispatch.groups_x, dispatch.groups_y), Target().groups_per_axis);
       }
@@ -185,6 +225,21 @@ TEST_P(Kernels, OnChromiumWebGpu) { check(row(), Device::chromium_webgpu); }
 TEST_P(Kernels, OnChromiumWebGl2) { check(row(), Device::chromium_webgl2); }
 
 INSTANTIATE_TEST_SUITE_P(, Kernels, testing::Range(std::size_t{0}, kernel_cases().size()),
+                         [](const auto& test) { return kernel_cases()[test.param].name; });
+
+class HalfKernels : public Kernels {};
+
+TEST_P(HalfKernels, OnDawnWebGpu) { check(row(), Device::dawn); }
+
+std::vector<std::size_t> half_cases() {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < kernel_cases().size(); ++i) {
+    if (is_at_f16(kernel_cases()[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+INSTANTIATE_TEST_SUITE_P(, HalfKernels, testing::ValuesIn(half_cases()),
                          [](const auto& test) { return kernel_cases()[test.param].name; });
 
 }  // namespace

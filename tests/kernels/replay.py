@@ -1,12 +1,25 @@
-"""Has Chromium replay the kernel table for kernel_test.cpp: replay.py DEVICE SITE FOLDER"""
+"""Has Chromium or Dawn replay the kernel table for kernel_test.cpp: replay.py DEVICE SITE FOLDER"""
 
+import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 from browser import run_page
 
 site, folder = map(Path, sys.argv[2:])
-for name, outcome in run_page(site, folder, [("script", "replay"), ("device", sys.argv[1])], timeout=900).items():
+if sys.argv[1] == "dawn":
+    mesa = next(Path(sys.prefix, "share/vulkan/icd.d").glob("lvp_icd*.json"))
+    drivers = {"VK_DRIVER_FILES": str(mesa), "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    command = ["node", "web/test/pages/dawn.ts", site / "trials.js", folder / "trials.json"]
+    outcomes = json.loads(subprocess.check_output(command, env=os.environ | drivers, timeout=900))
+else:
+    outcomes = run_page(site, folder, [("script", "replay"), ("device", sys.argv[1])], timeout=900)
+for name, outcome in outcomes.items():
+    if outcome is None:
+        (folder / f"{name}.unfit").touch()
+        continue
     if isinstance(outcome, str):
         (folder / f"{name}.error").write_text(outcome)
         continue

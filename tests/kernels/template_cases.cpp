@@ -337,6 +337,11 @@ struct Variation {
   std::function<void(Sketch&)> choose;
 };
 
+std::vector<Variation> joined(std::vector<Variation> first, const std::vector<Variation>& more) {
+  first.insert(first.end(), more.begin(), more.end());
+  return first;
+}
+
 void add_varied(std::vector<Case>& cases, const std::vector<Case>& rows,
                 const std::vector<Variation>& variations) {
   for (const Case& row : rows) {
@@ -378,6 +383,55 @@ std::vector<Variation> contract_variations() {
   };
 }
 
+// A schedule through shared memory. WebGL2 has none, and takes these cases as it does the plain ones.
+Variation staged(std::string name, ContractSchedule schedule) {
+  return {std::move(name), [schedule](Sketch& s) {
+            s.target.contract_schedule = schedule;
+            s.target.halves = schedule.halves;
+            s.target.matrix = schedule.matrix;
+            s.target.subgroup = schedule.subgroup;
+          }};
+}
+
+std::vector<Variation> staged_variations() {
+  return {staged("staged", {4, 2, 2, 4, 1, 2, 1}),
+          staged("staged_twice_in_slices", {2, 1, 8, 2, 4, 1, 2}),
+          staged("at_f16", {2, 1, 4, 4, 2, 2, 1, true}),
+          staged("at_f16_in_matrices_of_8", {2, 1, 2, 1, 2, 1, 2, true, 8, 8}),
+          staged("at_f16_in_matrices_of_16", {1, 2, 1, 2, 2, 1, 1, true, 16, 32})};
+}
+
+// The schedules that lowering chooses for itself.
+std::vector<Variation> half_variations() {
+  const auto with = [](int matrix, int subgroup) {
+    return [=](Sketch& s) { s.target = {.halves = true, .matrix = matrix, .subgroup = subgroup}; };
+  };
+  return {{"at_f16", with(0, 0)},
+          {"at_f16_in_matrices_of_8", with(8, 8)},
+          {"at_f16_in_matrices_of_16", with(16, 32)}};
+}
+
+std::vector<Case> half_cases() {
+  return {
+      {"layers",
+       [](Sketch& s) {
+         const Value shared = s.constant({72, 70});
+         const Value x = matmul(s.in({n(), 132}), s.constant({132, 72}));
+         s.out(matmul(relu(x), shared));
+         s.out(take(shared, s.in({3}, DType::i32), 0));
+         s.out(matmul(s.in({2, 33, 40}), s.constant({40, 37})));
+         s.out(conv(s.in({1, 9, 9, 20}), s.constant({3, 3, 20, 24}), square(3, 1, 1), 1));
+         s.calls = {{1}, {70}, {300}};
+       }},
+      // Rounded, these sums would overflow f16.
+      {"quantised_layer",
+       [](Sketch& s) {
+         const auto whole = [&](const Shape& shape) { return cast(s.in(shape, DType::u8), DType::f32) - 3; };
+         s.out(cast(matmul(whole({40, 64}), whole({64, 48})), DType::i32));
+       }},
+  };
+}
+
 std::vector<Variation> row_variations() {
   return {
       {"one_thread_a_row_or_odd_textures",
@@ -404,9 +458,11 @@ void add_template_cases(std::vector<Case>& cases) {
   for (const auto& table : {map_cases(), sum_cases(), window_cases(), other_row_cases()}) {
     cases.insert(cases.end(), table.begin(), table.end());
   }
-  add_varied(cases, contract_cases(), contract_variations());
-  add_varied(cases, other_contract_cases(),
-             {{"retiled", [](Sketch& s) { s.target.retiling = s.webgl2.retiling = Retiling::always; }}});
+  const Variation retiled{"retiled",
+                          [](Sketch& s) { s.target.retiling = s.webgl2.retiling = Retiling::always; }};
+  add_varied(cases, contract_cases(), joined(contract_variations(), staged_variations()));
+  add_varied(cases, other_contract_cases(), joined({retiled}, staged_variations()));
+  add_varied(cases, half_cases(), half_variations());
   add_varied(cases, row_cases(), row_variations());
 }
 

@@ -1,33 +1,33 @@
 // One library in a frame of its own, so that each has its own module state and GPU device.
+import type { LoadOptions } from 'weft';
 import { COPY_DST, MAP_READ, TENSOR_USAGE } from '../src/webgpu/flags.js';
+import { requestAdapter } from './report.js';
 
 export interface Workload {
   file: Uint8Array<ArrayBuffer>;
   x: Float32Array<ArrayBuffer> | Int32Array<ArrayBuffer>;
   shape: number[];
   integers: boolean;
-  outputBytes: number;
+  outputs: { name: string; count: number }[];
 }
 
-/** From a host array in to a host array out. */
-export type Run = () => Promise<ArrayLike<number>>;
+/** From a host array in to host arrays out, in the order of the workload's outputs. */
+export type Run = () => Promise<ArrayLike<number>[]>;
 export type Contender = (workload: Workload) => Promise<Run>;
 
 function need<T>(value: T | undefined): T {
-  if (value === undefined) throw new Error('the model has no output named y');
+  if (value === undefined) throw new Error('the model lacks an output');
   return value;
 }
 
 const weft =
-  (device: 'webgpu' | 'webgl2'): Contender =>
-  async ({ file, x, shape, integers }) => {
+  (options: LoadOptions): Contender =>
+  async ({ file, x, shape, integers, outputs }) => {
     const { load, Tensor } = await import('weft');
-    const model = await load(file, { device });
+    const model = await load(file, options);
     return async () => {
-      const y = need((await model.run({ x: new Tensor(integers ? 'i32' : 'f32', x, shape) })).y);
-      const data = await y.data();
-      y.dispose();
-      return data as Float32Array;
+      using results = await model.run([new Tensor(integers ? 'i32' : 'f32', x, shape)]);
+      return (await Promise.all(outputs.map(({ name }) => need(results[name]).data()))) as Float32Array[];
     };
   };
 
@@ -42,12 +42,14 @@ const ortPlain =
   async ({ file, x, shape, integers }) => {
     const ort = await importOrt(api);
     const session = await ort.InferenceSession.create(file, { executionProviders: [api] });
-    return async () =>
-      need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array;
+    return async () => [
+      need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array,
+    ];
   };
 
 // Graph capture takes only GPU buffers, so the transfers are done here, with buffers that are made once.
-const ortCapture: Contender = async ({ file, x, shape, integers, outputBytes }) => {
+const ortCapture: Contender = async ({ file, x, shape, integers, outputs }) => {
+  const outputBytes = 4 * need(outputs[0]).count;
   const ort = await importOrt();
   const session = await ort.InferenceSession.create(file, {
     executionProviders: ['webgpu'],
@@ -67,7 +69,7 @@ const ortCapture: Contender = async ({ file, x, shape, integers, outputBytes }) 
     await staging.mapAsync(MAP_READ);
     const data = new Float32Array(staging.getMappedRange().slice(0));
     staging.unmap();
-    return data;
+    return [data];
   };
 };
 
@@ -77,15 +79,45 @@ const jaxJs: Contender = async ({ file, x, shape, integers }) => {
   jax.defaultDevice('webgpu');
   const model = new ONNXModel(file);
   const run = jax.jit((input: InstanceType<typeof jax.numpy.Array>) => need(model.run({ x: input }).y));
-  return () => run(jax.numpy.array(x, { shape, dtype: integers ? jax.numpy.int32 : jax.numpy.float32 })).data();
+  return async () => [
+    await run(jax.numpy.array(x, { shape, dtype: integers ? jax.numpy.int32 : jax.numpy.float32 })).data(),
+  ];
 };
 
+const liteRt: Contender = async ({ file, x, shape, outputs }) => {
+  const { loadLiteRt, loadAndCompile, Tensor } = await import('@litertjs/core');
+  await loadLiteRt('litert/', { jspi: true });
+  const model = await loadAndCompile(file, { accelerator: 'webgpu' });
+  const names = model.getOutputDetails().map(({ name }) => name);
+  return async () => {
+    const input = new Tensor(x, shape);
+    const results = await model.run([input]);
+    const data = await Promise.all(outputs.map(({ name }) => need(results[names.indexOf(name)]).data()));
+    for (const tensor of [input, ...results]) tensor.delete();
+    return data;
+  };
+};
+
+/** As in a browser that has not turned the experiment on. */
+const withoutMatrices =
+  (contender: Contender): Contender =>
+  async (workload) => {
+    const offered = [...(await requestAdapter()).features];
+    const value = new Set(offered.filter((name) => !name.includes('subgroup-matrix')));
+    Object.defineProperty(GPUAdapter.prototype, 'features', { value });
+    return contender(workload);
+  };
+
 const contenders: Record<string, Contender> = {
-  weft: weft('webgpu'),
+  weft: weft({ device: 'webgpu' }),
+  'weft-f16': weft({ device: 'webgpu', precision: 'f16' }),
+  'weft-f16-plain': withoutMatrices(weft({ device: 'webgpu', precision: 'f16' })),
+  'weft-webgl2': weft({ device: 'webgl2' }),
   ort: ortPlain('webgpu'),
   'ort-capture': ortCapture,
-  'jax-js': jaxJs,
-  'weft-webgl2': weft('webgl2'),
+  'ort-capture-plain': withoutMatrices(ortCapture),
   'ort-webgl': ortPlain('webgl'),
+  'jax-js': jaxJs,
+  litert: liteRt,
 };
 frameElement?.dispatchEvent(new CustomEvent('contenders', { detail: contenders }));

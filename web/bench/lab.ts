@@ -4,6 +4,7 @@ import { onTheCpu, problemOf, type Times } from './matmul.js';
 import { products } from './products.js';
 import { query, report } from './report.js';
 
+const MAX_CHECKED_TERMS = 6e8;
 const ROUNDS = Number(query.get('rounds'));
 const TURN_MS = Number(query.get('turn'));
 
@@ -11,14 +12,23 @@ await report(async () => {
   const results: Record<string, unknown> = {};
   for (const shape of query.getAll('shape')) {
     const problem = problemOf(shape);
-    const expected = onTheCpu(problem);
+    // Of a product too large for the CPU, evenly spaced rows are checked.
+    const { m, k, n, a } = problem;
+    const stride = Math.ceil((m * k * n) / MAX_CHECKED_TERMS);
+    const sampled = (matrix: ArrayLike<number>, width: number): Float32Array<ArrayBuffer> =>
+      Float32Array.from(
+        { length: Math.ceil(m / stride) * width },
+        (_, i) => matrix[Math.floor(i / width) * stride * width + (i % width)] ?? NaN,
+      );
+    const expected = onTheCpu({ ...problem, m: Math.ceil(m / stride), a: sampled(a, k) });
     const entries = [];
     for (const [name, prepare] of Object.entries(products[query.get('api') ?? ''] ?? {}))
-      entries.push({ name, product: await prepare(problem), rounds: [] as Times[], error: 0 });
+      if (!query.has('form') || query.getAll('form').includes(name))
+        entries.push({ name, product: await prepare(problem), rounds: [] as Times[], error: 0 });
     for (let round = 0; round < ROUNDS; round++) {
       for (const entry of entries) {
         entry.rounds.push(await entry.product.time(TURN_MS));
-        entry.error = Math.max(entry.error, relativeError(await entry.product.result(), expected));
+        entry.error = Math.max(entry.error, relativeError(sampled(await entry.product.result(), n), expected));
       }
     }
     for (const { product } of entries) product.dispose();

@@ -1,5 +1,6 @@
 // Times the kernels that bench/tune.cpp wrote, each as a run of dependent dispatches.
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE } from '../src/webgpu/flags.js';
+import { HALF_FEATURES } from '../src/webgpu/halves.js';
 import { fetchOk, query, report, requestAdapter } from './report.js';
 
 interface Candidate {
@@ -21,7 +22,11 @@ const TENSOR_BYTES = 64 << 20;
 await report(async () => {
   const candidates = (await (await fetchOk('models/candidates.json')).json()) as Candidate[];
   const deadline = performance.now() + 1000 * Number(query.get('seconds'));
-  const device = await (await requestAdapter()).requestDevice({ requiredFeatures: ['timestamp-query'] });
+  const adapter = await requestAdapter();
+  const device = await adapter.requestDevice({
+    requiredFeatures: ['timestamp-query', ...HALF_FEATURES.filter((name) => adapter.features.has(name))],
+    requiredLimits: { maxComputeWorkgroupStorageSize: adapter.limits.maxComputeWorkgroupStorageSize },
+  });
   const noise = Float32Array.from({ length: 1 << 22 }, () => Math.random() - 0.5);
   const filled = (size: number): GPUBuffer => {
     const buffer = device.createBuffer({ size, usage: STORAGE | COPY_DST });

@@ -1,6 +1,7 @@
 // Decodes a command list. src/runtime/command_list.h defines it.
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
+import { phase } from './phases.js';
 import { formats, type Texels } from './texels.js';
 
 export const spaces = ['input', 'output', 'weight', 'arena', 'uniforms'] as const;
@@ -82,15 +83,15 @@ export async function uploadWeights(
   const pending = new Map(missing.map((binding) => [binding.index, binding]));
   while (pending.size > 0) {
     let arrival: Promise<void> | undefined;
-    const verdict = gpu.guard(() => {
+    const uploadArrived = (): void => {
       for (const [index, binding] of pending) {
         const bytes = resources.weight(index);
         if (bytes instanceof Promise) return void (arrival = bytes);
         upload(binding, bytes);
         pending.delete(index);
       }
-    });
-    await Promise.all([verdict, arrival]);
+    };
+    await Promise.all([phase('upload', () => gpu.guard(uploadArrived)), arrival]);
   }
 }
 

@@ -7,6 +7,9 @@ import { WebGpu } from './webgpu/gpu.js';
 /** `auto` takes hardware WebGPU, then hardware WebGL2, then the CPU. Any other is used, or the call fails. */
 export type Device = 'auto' | 'webgpu' | 'webgl2' | 'cpu' | GPUDevice;
 
+/** `f16` lets matmuls and convolutions round their factors to f16, on a WebGPU device that has that type. */
+export type Precision = 'f32' | 'f16';
+
 type Api = Gpu['name'];
 
 const open: Record<Api, () => Promise<Gpu>> = { webgpu: () => WebGpu.request(), webgl2: () => WebGl.request() };
@@ -26,12 +29,22 @@ export async function sharedGpu(api: Api): Promise<Gpu> {
   return sharedGpu(api);
 }
 
+/** @internal */
+export function wantsHalves(precision: unknown = 'f32'): boolean {
+  if (precision !== 'f32' && precision !== 'f16')
+    refuse(`The precision must be 'f32' or 'f16', not ${JSON.stringify(precision)}.`);
+  return precision === 'f16';
+}
+
 /** @internal Nothing stands for the CPU. */
 export async function chooseGpu(device: unknown, apis: Api[] = ['webgpu', 'webgl2']): Promise<Gpu | undefined> {
   if (device === 'cpu') return undefined;
   if (device === 'webgpu' || device === 'webgl2') return sharedGpu(device);
-  if (typeof device === 'object' && device !== null && 'createComputePipeline' in device)
-    return WebGpu.of(device as GPUDevice);
+  if (typeof device === 'object' && device !== null && 'createComputePipeline' in device) {
+    const gpu = WebGpu.of(device as GPUDevice);
+    gpu.lend();
+    return gpu;
+  }
   if (device !== 'auto')
     refuse(`The device must be 'auto', 'webgpu', 'webgl2', 'cpu' or a GPUDevice, not ${JSON.stringify(device)}.`);
   for (const api of apis) {

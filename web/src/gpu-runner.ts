@@ -4,6 +4,7 @@ import type { Compiler, Midway, Placed, Recording } from './compiler.js';
 import { byteLength, sameType, typeText, type TensorType } from './dtype.js';
 import { present } from './errors.js';
 import type { Gpu } from './gpu.js';
+import { phase } from './phases.js';
 import { inTurn, type Lease } from './pool.js';
 import { checkDestinations, type Captured, type Request, type Runner } from './runner.js';
 import { StagedValues, type ReadyStage } from './stages.js';
@@ -155,7 +156,7 @@ export class GpuRunner implements Runner<Upload> {
       [...places, midway.readings, ...this.#compiler.pinned.map((i) => inputs[i]?.bytes)].join(';');
     let prepared = this.#prepared.get(keyOf());
     if (!prepared) {
-      const recording = this.#compiler.record(inputs, into, midway);
+      const recording = await phase('lowering', () => this.#compiler.record(inputs, into, midway));
       if (!recording) return undefined;
       const stages: ReadyStage[] = [];
       try {
@@ -180,7 +181,7 @@ export class GpuRunner implements Runner<Upload> {
   }
 
   #allocateOutput({ outputs, list }: Whole, position: number): Lease {
-    return this.#gpu.allocate(byteLength(present(outputs[position])), list.outputs[position]?.texels);
+    return this.#gpu.capture(undefined, present(outputs[position]), list.outputs[position]?.texels);
   }
 
   #submit(prepared: Whole, inputs: Lease[], given: (Tensor | undefined)[]): Tensor[] {
@@ -192,19 +193,27 @@ export class GpuRunner implements Runner<Upload> {
       return lease !== undefined && gpu.isWritable(lease, present(bytes[i]));
     });
     const targets = given.map((tensor) => tensor?.claim(gpu));
-    let results!: Lease[];
-    const submitted = gpu.guard(() => {
-      results = direct.map((isDirect, i) => (isDirect ? present(targets[i]) : this.#allocateOutput(prepared, i)));
-      call.submit(memoryOf(inputs), memoryOf(results));
-      targets.forEach((target, i) => {
-        if (!target || direct[i]) return;
-        gpu.copy(present(results[i]), target, present(bytes[i]));
-        results[i]?.release();
-        results[i] = target;
-      });
+    const results = direct.map((isDirect, i) => (isDirect ? present(targets[i]) : this.#allocateOutput(prepared, i)));
+    const verdicts = [...inputs, ...results.filter((_, i) => !direct[i])].map((lease) => lease.valid);
+    const [reads, writes] = [memoryOf(inputs), memoryOf(results)];
+    verdicts.push(
+      gpu.guardRun(prepared.list.dispatches.length, () => {
+        call.submit(reads, writes);
+      }),
+    );
+    targets.forEach((target, i) => {
+      if (!target || direct[i]) return;
+      const result = present(results[i]);
+      verdicts.push(
+        gpu.guard(() => {
+          gpu.copy(result, target, present(bytes[i]));
+        }),
+      );
+      result.release();
+      results[i] = target;
     });
     // Waiting for this would cost a round trip. Whoever reads a result waits for it instead.
-    const valid = inTurn([...inputs.map((lease) => lease.valid), submitted]);
+    const valid = inTurn(verdicts);
     for (const lease of results) lease.valid = valid;
     return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
   }

@@ -6,6 +6,17 @@ import { messageOf, present, WeftError } from './errors.js';
 import { Pool, type Lease } from './pool.js';
 import { foldIntoTexture, fromUnorm, texelsText, toUnorm, type Format, type Texels } from './texels.js';
 
+/** As in src/lower/target.h. */
+export interface Halves {
+  matrix: number;
+  subgroup: number;
+}
+
+export interface Lowering {
+  retiling?: number;
+  halves?: Halves | undefined;
+}
+
 export interface Read<Memory> {
   lease: Lease<Memory>;
   /** As they lie on the device. */
@@ -22,7 +33,9 @@ export abstract class Gpu<Memory = unknown> {
   abstract readonly isSoftware: boolean;
   abstract readonly maxTensorBytes: number;
   abstract readonly maxTextureSize: number;
-  readonly pool = new Pool();
+  readonly pool = new Pool(() => {
+    this.flush();
+  });
   readonly lost: Promise<WeftError>;
   protected loss: WeftError | undefined;
   #reads: WaitingRead<Memory>[] = [];
@@ -35,16 +48,25 @@ export abstract class Gpu<Memory = unknown> {
     return this.loss !== undefined;
   }
 
-  /** Has the session compile for this device. `retiling` is as in src/lower/target.h. */
-  abstract aim(session: Session, retiling: number): void;
+  /** Has the session compile for this device. */
+  abstract aim(session: Session, lowering: Lowering): void;
+  /** What it offers for precision f16, if anything. */
+  abstract halves(): Promise<Halves | undefined>;
   abstract executor(resources: Resources): Executor<Memory>;
   /** The texture that it holds such a tensor in unless told otherwise, if it does not use a buffer. */
   abstract usualTexels(type: TensorType, hasFixedRows: boolean): Texels | undefined;
 
   /** Runs `work` now. The promise rejects if the device finds fault with any of it, and need not be awaited. */
   abstract guard(work: () => void): Promise<void>;
+  /** As `guard`, for a run of so many dispatches and nothing else. The device may keep it until more come. */
+  abstract guardRun(dispatches: number, work: () => void): Promise<void>;
+  /** Submits what it has kept. */
+  abstract flush(): void;
   /** Settles when the device has finished all that it was given. */
   abstract idle(): Promise<unknown>;
+
+  /** Whether `acquire` would surely make nothing. */
+  protected abstract hasIdle(bytes: number, texels: Texels | undefined): boolean;
 
   // These five belong inside `guard`.
   protected abstract acquire(bytes: number, texels: Texels | undefined): Lease<Memory>;
@@ -84,6 +106,8 @@ export abstract class Gpu<Memory = unknown> {
     type: TensorType,
     texels?: Texels,
   ): Lease<Memory> {
+    // Taking idle memory cannot fail.
+    if (!source && this.hasIdle(byteLength(type), texels)) return this.acquire(byteLength(type), texels);
     let lease!: Lease<Memory>;
     const valid = this.guard(() => {
       lease = this.allocate(byteLength(type), texels);

@@ -1,9 +1,10 @@
 // load(): from a file to a model on a device.
 import { Session } from './core.js';
-import { chooseGpu, type Device } from './devices.js';
+import { chooseGpu, wantsHalves, type Device, type Precision } from './devices.js';
 import type { TensorType } from './dtype.js';
 import { refuse } from './errors.js';
 import { Model, type Signature } from './model.js';
+import { phase } from './phases.js';
 import { RunQueue } from './queue.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
 
@@ -19,6 +20,7 @@ export interface SourceOptions extends Transfer {
 
 export interface LoadOptions extends SourceOptions {
   device?: Device;
+  precision?: Precision;
   /** Whether to re-tile the operands of products. The default, `auto`, does where it pays. */
   retiling?: 'auto' | 'never' | 'always';
 }
@@ -87,18 +89,20 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
   const { device = 'auto', retiling = 'auto', signal } = options;
   if (!RETILINGS.includes(retiling))
     refuse(`The option retiling must be 'auto', 'never' or 'always', not ${JSON.stringify(retiling)}.`);
+  const halves = wantsHalves(options.precision);
   signal?.throwIfAborted();
   const opening = Session.create();
   const reading = readSource(source, 'The model', options);
   let model: Model | undefined;
   try {
-    const [file, session, gpu] = await Promise.all([reading, opening, chooseGpu(device)]);
-    const files = await openFiles(session, file, options);
+    const [file, session, gpu] = await phase('fetch', () => Promise.all([reading, opening, chooseGpu(device)]));
+    const lowering = { retiling: RETILINGS.indexOf(retiling), halves: halves ? await gpu?.halves() : undefined };
+    const files = await phase('import', () => openFiles(session, file, options));
     signal?.throwIfAborted();
     const checked = checkBytes(session, file);
     checked.catch(() => undefined);
-    const functions = (await session.whenArrived('import_program')) as Signature[];
-    const queue = RunQueue.of(session, functions, gpu, RETILINGS.indexOf(retiling));
+    const functions = (await phase('import', () => session.whenArrived('import_program'))) as Signature[];
+    const queue = RunQueue.of(session, functions, gpu, lowering);
     model = new Model(functions, queue, gpu);
 
     // Of several functions, only those that are called are compiled.

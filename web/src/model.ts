@@ -87,19 +87,23 @@ function destinationsOf(given: RunOptions['into'], outputs: readonly Declaration
 export class Model implements Disposable {
   readonly functions: readonly Signature[];
   readonly device: 'webgpu' | 'webgl2' | 'cpu';
-  /** The WebGPU device, for making buffers and textures that can be inputs and outputs. */
-  readonly gpu: GPUDevice | undefined;
   /** Resolves if the device is lost. Load the model again to go on. */
   readonly lost: Promise<WeftError>;
   readonly #queue: RunQueue;
+  readonly #gpu: Gpu | undefined;
 
   /** @internal */
   constructor(functions: readonly Signature[], queue: RunQueue, gpu: Gpu | undefined) {
     this.functions = functions;
     this.device = gpu?.name ?? 'cpu';
-    this.gpu = gpu instanceof WebGpu ? gpu.device : undefined;
+    this.#gpu = gpu;
     this.lost = gpu?.lost ?? new Promise(() => undefined);
     this.#queue = queue;
+  }
+
+  /** The WebGPU device, for making buffers and textures that can be inputs and outputs. */
+  get gpu(): GPUDevice | undefined {
+    return this.#gpu instanceof WebGpu ? this.#gpu.lend() : undefined;
   }
 
   /** Captures the inputs now. Results stay on the device until `data()` reads them. Overlapping runs queue. */

@@ -65,6 +65,11 @@ export class Pool {
   #idle: Entry<{ destroy(): unknown }>[] = [];
   #idleBytes = 0;
   #generation = 0;
+  readonly #beforeDestroying: () => void;
+
+  constructor(beforeDestroying: () => void) {
+    this.#beforeDestroying = beforeDestroying;
+  }
 
   /** All that are made for one `kind` must be alike. */
   acquire<Memory extends { destroy(): unknown }>(
@@ -73,21 +78,36 @@ export class Pool {
     create: () => Memory,
     texels?: Texels,
   ): Lease<Memory> {
-    const at = this.#idle.findLastIndex((idle) => idle.kind === kind && idle.bytes === bytes);
-    const memory = (this.#take(at) as Memory | undefined) ?? create();
+    const memory = (this.#take(this.#find(kind, bytes)) as Memory | undefined) ?? create();
     const generation = this.#generation;
     return new Lease(memory, texels, () => {
-      if (generation !== this.#generation) return void memory.destroy();
+      if (generation !== this.#generation) {
+        this.#destroy(memory);
+        return;
+      }
       this.#idle.push({ kind, bytes, memory });
       this.#idleBytes += bytes;
-      while (this.#idle.length > MAX_IDLE_COUNT || this.#idleBytes > MAX_IDLE_BYTES) this.#take(0)?.destroy();
+      while (this.#idle.length > MAX_IDLE_COUNT || this.#idleBytes > MAX_IDLE_BYTES) this.#destroy(this.#take(0));
     });
+  }
+
+  hasIdle(kind: string, bytes: number): boolean {
+    return this.#find(kind, bytes) >= 0;
   }
 
   /** Destroys the idle ones, and those in use as they come back. */
   clear(): void {
-    while (this.#idle.length > 0) this.#take(0)?.destroy();
+    while (this.#idle.length > 0) this.#destroy(this.#take(0));
     this.#generation++;
+  }
+
+  #destroy(memory: { destroy(): unknown } | undefined): void {
+    this.#beforeDestroying();
+    memory?.destroy();
+  }
+
+  #find(kind: string, bytes: number): number {
+    return this.#idle.findLastIndex((idle) => idle.kind === kind && idle.bytes === bytes);
   }
 
   #take(at: number): { destroy(): unknown } | undefined {

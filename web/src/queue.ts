@@ -4,7 +4,7 @@ import type { Session } from './core.js';
 import { CpuRunner } from './cpu.js';
 import { present, refuse } from './errors.js';
 import { GpuRunner } from './gpu-runner.js';
-import type { Gpu } from './gpu.js';
+import type { Gpu, Lowering } from './gpu.js';
 import type { Signature } from './model.js';
 import { checkDestinations, type Captured, type LateInput, type Request, type Runner } from './runner.js';
 import { Tensor } from './tensor.js';
@@ -26,14 +26,19 @@ export class RunQueue {
   #disposed = false;
 
   /** Takes over a session that has its program. Its functions share shaders, weights and arenas. */
-  static of(session: Session, functions: readonly Signature[], gpu: Gpu | undefined, retiling = 0): RunQueue {
+  static of(
+    session: Session,
+    functions: readonly Signature[],
+    gpu: Gpu | undefined,
+    lowering: Lowering = {},
+  ): RunQueue {
     if (!gpu)
       return new RunQueue(
         'model',
         functions.map((_, i) => new CpuRunner(session, i)),
         session,
       );
-    gpu.aim(session, retiling);
+    gpu.aim(session, lowering);
     const executor = gpu.executor(resourcesOf(session));
     const runners = functions.map(({ inputs }, i) => {
       const fixedRows = inputs.map(({ shape }) => typeof shape?.at(-1) === 'number');

@@ -2,7 +2,7 @@
 import { functionNamed, inOrder, type Inputs } from './arguments.js';
 import { ModelCompiler, resourcesOf } from './compiler.js';
 import type { Argument } from './core.js';
-import { chooseGpu, type Device } from './devices.js';
+import { chooseGpu, wantsHalves, type Device, type Precision } from './devices.js';
 import { present, refuse } from './errors.js';
 import { GpuRunner } from './gpu-runner.js';
 import { withProgram, type SourceOptions } from './load.js';
@@ -10,6 +10,7 @@ import type { Source } from './sources.js';
 import { Tensor } from './tensor.js';
 
 export interface VerifyOptions extends SourceOptions {
+  precision?: Precision;
   device?: Device;
   function?: string;
   /** The largest error that counts as agreeing. The default is 1e-4, or 1e-2 for 16-bit floats. */
@@ -35,6 +36,7 @@ export interface Verdict {
 
 /** In place of a function's position: whatever the verifier wants run next. */
 const PROBE = -1;
+const HALF_TOLERANCE = 1e-2;
 
 const snapshots = (tensors: readonly Tensor[]): Promise<Argument[]> =>
   Promise.all(tensors.map(async (x) => ({ dtype: x.dtype, shape: x.shape, bytes: await x.snapshot() })));
@@ -44,13 +46,14 @@ export async function verify(source: Source, inputs: Inputs, options: VerifyOpti
   const { device = 'auto', tolerance, signal } = options;
   if (tolerance !== undefined && !(tolerance >= 0)) refuse(`The tolerance cannot be ${String(tolerance)}.`);
   const gpu = (await chooseGpu(device)) ?? refuse("There is no GPU to verify. Choose 'webgpu' or 'webgl2'.");
+  const halves = wantsHalves(options.precision) ? await gpu.halves() : undefined;
   return withProgram(source, options, async (session, functions) => {
     const position = functionNamed(options.function, functions);
     const args = await snapshots(inOrder('model', inputs, present(functions[position]).inputs));
     const tensors = args.map((arg) => Tensor.copyOf(arg, present(arg.bytes)));
-    gpu.aim(session, 0);
+    gpu.aim(session, { halves });
     session.pass(args);
-    session.json('start_verifying', position, tolerance ?? -1);
+    session.json('start_verifying', position, tolerance ?? (halves ? HALF_TOLERANCE : -1));
     const executor = gpu.executor(resourcesOf(session));
     const runners: GpuRunner[] = [];
     try {

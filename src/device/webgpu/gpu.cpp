@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/math.h"
+
 namespace weft::webgpu {
 namespace {
 
@@ -49,13 +51,21 @@ std::vector<Adapter> list_adapters() {
   return adapters;
 }
 
-Gpu::Gpu(const Adapter& adapter) {
+Gpu::Gpu(const Adapter& adapter, bool wants_halves) {
   WGPULimits limits{};
   wgpuAdapterGetLimits(adapter.handle.get(), &limits);
   target_ = webgpu_target(
       adapter.vendor, static_cast<int>(std::min(limits.maxStorageBuffersPerShaderStage, 1024U)),
       static_cast<std::int64_t>(std::min(limits.maxStorageBufferBindingSize, limits.maxBufferSize)));
+  target_.shared_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize);
+  std::vector<WGPUFeatureName> features;
+  for (const WGPUFeatureName feature : {WGPUFeatureName_ShaderF16, WGPUFeatureName_TimestampQuery}) {
+    if (wgpuAdapterHasFeature(adapter.handle.get(), feature) != 0) features.push_back(feature);
+  }
+  target_.halves = wants_halves && contains(features, WGPUFeatureName_ShaderF16);
   const WGPUDeviceDescriptor descriptor{
+      .requiredFeatureCount = features.size(),
+      .requiredFeatures = features.data(),
       .requiredLimits = &limits,
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous,
                                  .callback =

@@ -26,7 +26,8 @@ std::vector<Adapter> list_adapters();
 
 class Gpu {
  public:
-  explicit Gpu(const Adapter& adapter);
+  // With `wants_halves`, its target has them if the adapter does.
+  Gpu(const Adapter& adapter, bool wants_halves);
 
   const Target& target() const { return target_; }
   WGPUDevice device() const { return device_.get(); }

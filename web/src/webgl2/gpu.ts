@@ -3,7 +3,7 @@ import type { Resources } from '../commands.js';
 import type { Session } from '../core.js';
 import type { TensorType } from '../dtype.js';
 import { WeftError } from '../errors.js';
-import { Gpu, type Read } from '../gpu.js';
+import { Gpu, type Lowering, type Read } from '../gpu.js';
 import { SOUND, type Lease } from '../pool.js';
 import { foldIntoTexture, texelBytes, texelsText, type Texels } from '../texels.js';
 import { WebGlExecutor } from './executor.js';
@@ -73,8 +73,24 @@ export class WebGl extends Gpu<Texture> {
     return this.gl.isContextLost();
   }
 
-  aim(session: Session, retiling: number): void {
+  aim(session: Session, { retiling = 0 }: Lowering): void {
     session.json('use_webgl2', retiling, this.maxTextureSize);
+  }
+
+  halves(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  guardRun(_dispatches: number, work: () => void): Promise<void> {
+    return this.guard(work);
+  }
+
+  flush(): void {
+    // It keeps nothing.
+  }
+
+  protected hasIdle(): boolean {
+    return false;
   }
 
   executor(resources: Resources): WebGlExecutor {

@@ -10,6 +10,7 @@ import {
   type Resources,
 } from '../commands.js';
 import { messageOf, present, shaderError } from '../errors.js';
+import { phase } from '../phases.js';
 import { bufferSize } from '../pool.js';
 import { COPY_DST, TENSOR_USAGE, UNIFORM } from './flags.js';
 import type { WebGpu } from './gpu.js';
@@ -25,7 +26,6 @@ interface Step {
 }
 
 const MAX_GROUPS_PER_STEP = 8;
-const FIRST_SUBMIT_STEPS = 32;
 
 export class WebGpuExecutor implements Executor<Memory> {
   readonly #gpu: WebGpu;
@@ -56,7 +56,9 @@ export class WebGpuExecutor implements Executor<Memory> {
     try {
       const allocated = this.#gpu.guard(() => {
         // Every compile starts first, and goes on while the weights are prepared.
-        compiled = Promise.all(missingShaders(list, this.#pipelines).map((id) => this.#compile(id)));
+        compiled = phase('shaders', () =>
+          Promise.all(missingShaders(list, this.#pipelines).map((id) => this.#compile(id))),
+        );
         compiled.catch(() => undefined);
         for (const { index, size } of list.arenas) {
           if ((arenas[index]?.size ?? 0) < size) arenas[index] = create(size, TENSOR_USAGE);
@@ -74,6 +76,7 @@ export class WebGpuExecutor implements Executor<Memory> {
       for (const buffer of made) buffer.destroy();
       throw error;
     }
+    this.#gpu.flush();
     for (const [index, buffer] of weights) this.#weights.set(index, buffer);
     const outgrown = this.#arenas.filter((arena) => !arenas.includes(arena));
     for (const arena of outgrown) arena.destroy();
@@ -82,6 +85,7 @@ export class WebGpuExecutor implements Executor<Memory> {
   }
 
   dispose(): void {
+    this.#gpu.flush();
     for (const buffer of [...this.#weights.values(), ...this.#arenas]) buffer.destroy();
     this.#weights.clear();
     this.#pipelines.clear();
@@ -119,25 +123,15 @@ export class WebGpuExecutor implements Executor<Memory> {
         });
       },
       release: () => {
+        this.#gpu.flush();
         uniforms.destroy();
       },
     };
   }
 
-  // The GPU starts on one part while the browser checks the next. Parts grow, since each submit has a cost.
   #submit(steps: Step[], memoryOf: (binding: Binding) => Memory): void {
-    const { device } = this.#gpu;
-    for (let first = 0, count = FIRST_SUBMIT_STEPS; first < steps.length; first += count, count += FIRST_SUBMIT_STEPS) {
-      const encoder = device.createCommandEncoder();
-      const pass = encoder.beginComputePass();
-      for (const step of steps.slice(first, first + count)) {
-        pass.setPipeline(step.pipeline);
-        pass.setBindGroup(0, this.#bindGroup(step, memoryOf));
-        pass.dispatchWorkgroups(...step.dispatch.groups);
-      }
-      pass.end();
-      device.queue.submit([encoder.finish()]);
-    }
+    for (const step of steps)
+      this.#gpu.pass.dispatch(step.pipeline, this.#bindGroup(step, memoryOf), step.dispatch.groups);
   }
 
   #bindGroup(step: Step, memoryOf: (binding: Binding) => Memory): GPUBindGroup {

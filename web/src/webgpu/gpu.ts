@@ -2,14 +2,22 @@
 import type { Resources } from '../commands.js';
 import type { Session } from '../core.js';
 import { messageOf, present, refuse, WeftError } from '../errors.js';
-import { Gpu, type Read } from '../gpu.js';
+import { Gpu, type Halves, type Lowering, type Read } from '../gpu.js';
 import { bufferSize, type Lease } from '../pool.js';
 import { texelBytes, texelsText, type Texels } from '../texels.js';
 import { WebGpuExecutor } from './executor.js';
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE, TENSOR_USAGE, TextureUsage } from './flags.js';
+import { findHalves, HALF_FEATURES } from './halves.js';
+import { Pass, RunBatch } from './submits.js';
 import { copyUnpadded, stagedBytes, stagedRowBytes, withPaddedRows, writeBuffer, type Memory } from './staging.js';
 
 const FILTERS = ['validation', 'out-of-memory', 'internal'] as const;
+const RAISED_LIMITS = [
+  'maxBufferSize',
+  'maxStorageBufferBindingSize',
+  'maxStorageBuffersPerShaderStage',
+  'maxComputeWorkgroupStorageSize',
+] as const;
 const HURRY_MS = 8;
 const MAX_QUESTIONS = 64;
 const wrappers = new WeakMap<GPUDevice, WebGpu>();
@@ -27,10 +35,13 @@ const textureOf = ({ memory }: Lease<Memory>): { texture: GPUTexture } => ({ tex
 export class WebGpu extends Gpu<Memory> {
   readonly name = 'webgpu';
   readonly device: GPUDevice;
+  readonly pass: Pass;
   readonly isSoftware: boolean;
   readonly maxTensorBytes: number;
   readonly maxTextureSize: number;
   readonly #vendor: string;
+  readonly #runs = new RunBatch((work) => this.#scoped(work));
+  #halves: Promise<Halves | undefined> | undefined;
   #screen: GPUCanvasContext | undefined;
 
   static of(device: GPUDevice): WebGpu {
@@ -49,10 +60,10 @@ export class WebGpu extends Gpu<Memory> {
     const adapter = await api.requestAdapter({ powerPreference: 'high-performance' });
     if (!adapter)
       throw new WeftError('device', 'WebGPU found no adapter. The browser may have turned it off for this GPU.');
-    const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = adapter.limits;
-    const requiredLimits = { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage };
+    const requiredLimits = Object.fromEntries(RAISED_LIMITS.map((name) => [name, adapter.limits[name]]));
+    const requiredFeatures = HALF_FEATURES.filter((name) => adapter.features.has(name));
     try {
-      return WebGpu.of(await adapter.requestDevice({ requiredLimits }));
+      return WebGpu.of(await adapter.requestDevice({ requiredLimits, requiredFeatures }));
     } catch (cause) {
       throw new WeftError('device', `WebGPU could not open its adapter: ${messageOf(cause)}`, { cause });
     }
@@ -62,15 +73,27 @@ export class WebGpu extends Gpu<Memory> {
     super(device.lost.then(({ message }) => message));
     const info: Partial<GPUAdapterInfo> = (device as Partial<GPUDevice>).adapterInfo ?? {};
     this.device = device;
+    this.pass = new Pass(device);
     this.#vendor = info.vendor ?? '';
     this.isSoftware = info.isFallbackAdapter === true || info.architecture === 'swiftshader';
     this.maxTensorBytes = Math.min(device.limits.maxStorageBufferBindingSize, device.limits.maxBufferSize);
     this.maxTextureSize = device.limits.maxTextureDimension2D;
   }
 
-  aim(session: Session, retiling: number): void {
-    const { maxStorageBuffersPerShaderStage } = this.device.limits;
-    session.json('use_webgpu', retiling, this.#vendor, maxStorageBuffersPerShaderStage, this.maxTensorBytes);
+  /** The device, for code that may submit work of its own. */
+  lend(): GPUDevice {
+    this.#runs.stopKeeping();
+    return this.device;
+  }
+
+  aim(session: Session, { retiling = 0, halves }: Lowering): void {
+    const { maxStorageBuffersPerShaderStage: buffers, maxComputeWorkgroupStorageSize: shared } = this.device.limits;
+    const arithmetic = halves ? [1, halves.matrix, halves.subgroup] : [0, 0, 0];
+    session.json('use_webgpu', retiling, this.#vendor, buffers, this.maxTensorBytes, shared, ...arithmetic);
+  }
+
+  halves(): Promise<Halves | undefined> {
+    return (this.#halves ??= findHalves(this.device));
   }
 
   executor(resources: Resources): WebGpuExecutor {
@@ -83,26 +106,21 @@ export class WebGpu extends Gpu<Memory> {
 
   guard(work: () => void): Promise<void> {
     if (this.loss) throw this.loss;
-    for (const filter of FILTERS) this.device.pushErrorScope(filter);
-    let errors: Promise<GPUError | null>[];
-    try {
-      work();
-    } finally {
-      errors = FILTERS.map(() => this.device.popErrorScope());
-    }
-    const verdict = Promise.allSettled(errors).then((outcomes) => {
-      const found = outcomes.map((each) => (each.status === 'fulfilled' ? each.value : (each.reason as Error)));
-      const error = found.find((each) => each !== null);
-      if (!error) return;
-      // A buffer that failed to be made must not be used again.
-      this.pool.clear();
-      throw new WeftError('device', `WebGPU failed: ${error.message}`);
-    });
-    verdict.catch(() => undefined);
-    return verdict;
+    this.flush();
+    return this.#scoped(work);
+  }
+
+  guardRun(dispatches: number, work: () => void): Promise<void> {
+    if (this.loss) throw this.loss;
+    return this.#runs.add(dispatches, work);
+  }
+
+  flush(): void {
+    this.#runs.end();
   }
 
   idle(): Promise<unknown> {
+    this.flush();
     const done = this.device.queue.onSubmittedWorkDone();
     void this.#hurry(done);
     return done;
@@ -139,6 +157,10 @@ export class WebGpu extends Gpu<Memory> {
       encoder.copyTextureToTexture(textureOf(lease), { texture: screen.getCurrentTexture() }, [width, height]);
     });
     return canvas;
+  }
+
+  protected hasIdle(bytes: number, texels: Texels | undefined): boolean {
+    return !texels && this.pool.hasIdle(String(TENSOR_USAGE), bufferSize(bytes));
   }
 
   protected acquire(bytes: number, texels: Texels | undefined): Lease<Memory> {
@@ -204,11 +226,33 @@ export class WebGpu extends Gpu<Memory> {
     }
   }
 
+  #scoped(work: () => void): Promise<void> {
+    for (const filter of FILTERS) this.device.pushErrorScope(filter);
+    let errors: Promise<GPUError | null>[];
+    try {
+      work();
+    } finally {
+      this.pass.submit();
+      errors = FILTERS.map(() => this.device.popErrorScope());
+    }
+    const verdict = Promise.allSettled(errors).then((outcomes) => {
+      const found = outcomes.map((each) => (each.status === 'fulfilled' ? each.value : (each.reason as Error)));
+      const error = found.find((each) => each !== null);
+      if (!error) return;
+      // A buffer that failed to be made must not be used again.
+      this.pool.clear();
+      throw new WeftError('device', `WebGPU failed: ${error.message}`);
+    });
+    verdict.catch(() => undefined);
+    return verdict;
+  }
+
   #buffer(size: number, usage: number): Lease<GPUBuffer> {
     return this.pool.acquire(String(usage), size, () => this.device.createBuffer({ size, usage }));
   }
 
   #submit(encode: (encoder: GPUCommandEncoder) => void): void {
+    this.pass.submit();
     const encoder = this.device.createCommandEncoder();
     encode(encoder);
     this.device.queue.submit([encoder.finish()]);
