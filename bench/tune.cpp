@@ -21,27 +21,28 @@ std::string candidate_json(const Fusion& fusion, const Group& group, const std::
   const auto binding_json = [&](const ir::Binding& binding) {
     const NodeId id = binding.tensor == ir::kResult ? group.root : binding.tensor;
     const Storage storage = fusion.storage[id].value_or(Storage());
-    return str(R"({{"bytes":{},"weight":{}}})", round_up(product(storage.shape).constant() * byte_width(storage.dtype), 16),
+    return str(R"({{"bytes":{},"weight":{}}})",
+               round_up(product(storage.shape).constant() * byte_width(storage.dtype), 16),
                static_cast<bool>(fusion.is_weight[id]));
   };
   return str(R"({{"problem":"{}","schedule":{},"groups":{},"bindings":[{}],"shader":{}}})", problem,
-             Ints{s.rows, s.quads, s.threads_across, s.threads_down, s.slices, s.unroll, s.stages}, kernel.groups,
-             join(kernel.bindings, ",", binding_json), json_string(print_wgsl(kernel)));
+             Ints{s.rows, s.quads, s.threads_across, s.threads_down, s.slices, s.unroll, s.staged ? 1 : 0},
+             kernel.groups, join(kernel.bindings, ",", binding_json), json_string(print_wgsl(kernel)));
 }
 
-// Halves, keeps or doubles each of the schedule's figures. Stages come and go too, unless halves need them.
+// Halves, keeps or doubles each of the schedule's figures. Staging comes and goes too, unless halves need it.
 ContractSchedule varied(const ContractSchedule& chosen, const ContractSize& size, const Target& target,
                         std::minstd_rand& random) {
   const auto vary = [&](int& value, int most) { value = std::clamp((value << random() % 3) / 2, 1, most); };
   while (true) {
     ContractSchedule s = chosen;
-    s.stages = static_cast<int>(s.halves ? 1 + random() % 2 : random() % 3);
+    s.staged = s.halves || random() % 2 == 0;
     vary(s.rows, s.matrix > 0 ? 4 : 8);
     vary(s.quads, s.matrix > 0 ? 4 : 2);
     vary(s.threads_across, 32);
     vary(s.threads_down, 64);
     vary(s.slices, 32);
-    vary(s.unroll, s.stages > 0 ? 8 : 4);
+    vary(s.unroll, s.staged ? 8 : 4);
     if (s.threads() <= 256 && shared_bytes(s, size) <= target.shared_bytes) return s;
   }
 }

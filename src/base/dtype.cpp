@@ -42,7 +42,8 @@ struct Half {
     const int magnitude = bits & 0x7fff;
     const int exponent = magnitude >> Mantissa;
     const int fraction = magnitude % kOne + (exponent == 0 ? 0 : kOne);
-    const auto scale = std::bit_cast<double>(std::int64_t{std::max(exponent, 1) - kBias - Mantissa + 1023} << 52);
+    const auto scale =
+        std::bit_cast<double>(std::int64_t{std::max(exponent, 1) - kBias - Mantissa + 1023} << 52);
     double value = fraction * scale;
     if (magnitude >= kInfinity) value = magnitude == kInfinity ? INFINITY : NAN;
     return (bits & 0x8000) != 0 ? -value : value;
@@ -50,8 +51,8 @@ struct Half {
 
   static Half encode(double value) {
     const int sign = std::signbit(value) ? 0x8000 : 0;
-    // Adding a power of two whose last place is that of the result rounds to it, and leaves the fraction in the
-    // low bits. One that rounds up to 2 carries into the exponent field by itself.
+    // Adding a power of two whose last place is that of the result rounds to it, and leaves the fraction in
+    // the low bits. One that rounds up to 2 carries into the exponent field by itself.
     const auto size = std::bit_cast<std::int64_t>(std::fabs(value));
     const std::int64_t field = std::clamp<std::int64_t>((size >> 52) - 1023 + kBias, 1, 2 * kBias + 1);
     const std::int64_t power = (field - kBias + 1023 + 52 - Mantissa) << 52;

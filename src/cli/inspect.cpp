@@ -57,7 +57,8 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
 }
 
 // A graph that has measures is run, on the reference evaluator, as its later sizes come from its results.
-Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device, Precision precision) {
+Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device,
+                   Precision precision) {
   GpuCompiler compiler(target_named(device, precision));
   Report report{.device = device};
   std::set<std::uint32_t> weights;
@@ -120,7 +121,8 @@ void inspect_command(const Options& options) {
       const std::vector<Tensor> inputs = given_or_sample_inputs(options, program.inputs());
       Call call(program, inputs);
       if (options.plan || wants_shaders) {
-        report = report_plan(call, inputs, options.shaders == "glsl" ? "webgl2" : options.planned_device, options.load.precision);
+        report = report_plan(call, inputs, options.shaders == "glsl" ? "webgl2" : options.planned_device,
+                             options.load.precision);
       } else if (!call.resolved().variant->wanted.empty()) {
         run_to_end(call, inputs);
       }

@@ -118,7 +118,8 @@ class CommandLine {
       options_.load.precision = precision == "f16" ? Precision::f16 : Precision::f32;
     };
     if (action != compile_command) {
-      command.add_option_function<std::string>("--precision", choose, "f16 lets products round their factors")
+      command
+          .add_option_function<std::string>("--precision", choose, "f16 lets products round their factors")
           ->check(CLI::IsMember({"f32", "f16"}));
     }
     command.callback([this, action] {

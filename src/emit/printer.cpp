@@ -21,6 +21,7 @@ std::string_view intrinsic_form(Intrinsic which) {
     case Intrinsic::fma: return "fma($0, $1, $2)";
     case Intrinsic::max_number: return "max($0, $1)";
     case Intrinsic::quotient: return "i32(u32($0) / u32($1))";
+    case Intrinsic::remainder: return "i32(u32($0) % u32($1))";
     case Intrinsic::floor_quotient: return "w_floor_quotient($0, $1)";
     case Intrinsic::in_range: return "u32($0) < u32($1)";
     case Intrinsic::shift_left: return "$0 << $1";
@@ -97,8 +98,8 @@ std::string type_name(Type type) {
   if (ir::is_wide(type.scalar)) return "vec2u";
   if (type.matrix != ir::Matrix::none) {
     constexpr std::array kUses{"", "left", "right", "result"};
-    return str("subgroup_matrix_{0}<{1}, {2}, {2}>", kUses.at(static_cast<std::size_t>(type.matrix)), type.scalar,
-               type.width);
+    return str("subgroup_matrix_{0}<{1}, {2}, {2}>", kUses.at(static_cast<std::size_t>(type.matrix)),
+               type.scalar, type.width);
   }
   return type.width == 1 ? std::string(to_string(type.scalar)) : str("vec4<{}>", type.scalar);
 }
@@ -174,7 +175,8 @@ void Printer::block(const std::vector<Ref>& statements, int depth) {
       case Kind::integer: names_[ref.id] = literal_text(i.type.scalar, i.immediate); break;
       case Kind::extract: names_[ref.id] = str("{}.{}", arg(i, 0), kLanes[i.immediate]); break;
       case Kind::variable:
-        line(str("var {}: {} = {};", name(), type_name(i.type), i.args.empty() ? type_name(i.type) + "()" : arg(i, 0)));
+        line(str("var {}: {} = {};", name(), type_name(i.type),
+                 i.args.empty() ? type_name(i.type) + "()" : arg(i, 0)));
         break;
       case Kind::assign: line(str("{} = {};", arg(i, 0), arg(i, 1))); break;
       case Kind::store:

@@ -9,7 +9,8 @@
 namespace weft {
 namespace {
 
-// Each subgroup has matrices of its own, which the check for uniformity cannot tell from each thread's having them.
+// Each subgroup has matrices of its own, which the check for uniformity cannot tell from each thread's having
+// them.
 constexpr std::string_view kMatrixDirectives =
     "enable subgroups;\nenable chromium_experimental_subgroup_matrix;\n"
     "diagnostic(off, chromium.subgroup_matrix_uniformity);\n";
@@ -22,7 +23,8 @@ class WgslPrinter final : Printer {
 
   std::string print() {
     const std::string statements = body();
-    const bool has_subgroups = contains(kernel.instructions | std::views::transform(&ir::Instruction::kind), ir::Kind::subgroup_id);
+    const bool has_subgroups =
+        contains(kernel.instructions | std::views::transform(&ir::Instruction::kind), ir::Kind::subgroup_id);
     std::string text = std::ranges::any_of(kernel.instructions, is_half_value) ? "enable f16;\n" : "";
     if (has_subgroups) text += kMatrixDirectives;
     for (std::size_t i = 0; i < kernel.bindings.size(); ++i) {
@@ -92,7 +94,8 @@ class WgslPrinter final : Printer {
         return str("subgroupMatrixLoad<{}, {}_major>(&s{}, {}, {})", type_name(i.type),
                    kernel[i.args[2]].immediate != 0 ? "col" : "row", i.immediate, arg(i, 0), arg(i, 1));
       case ir::Kind::store_matrix:
-        return str("subgroupMatrixStore<row_major>(&s{}, {}, {}, {});", i.immediate, arg(i, 0), arg(i, 2), arg(i, 1));
+        return str("subgroupMatrixStore<row_major>(&s{}, {}, {}, {});", i.immediate, arg(i, 0), arg(i, 2),
+                   arg(i, 1));
       case ir::Kind::add_matrix_product:
         return str("{0} = subgroupMatrixMultiplyAccumulate({1}, {2}, {0});", arg(i, 0), arg(i, 1), arg(i, 2));
       case ir::Kind::store: return store(i);

@@ -126,6 +126,19 @@ Ref Builder::value(const Expr& expr) {
 
 Expr Builder::index(Ref value, const Expr& extent) { return Expr::index(value.id + 1, extent); }
 
+std::vector<Expr> Builder::split(const Expr& position, const Ints& shape) {
+  std::vector<Expr> coordinates(shape.size());
+  std::int64_t inner = product(shape);
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    inner /= shape[d];
+    if (shape[d] == 1) continue;
+    Ref outer = value(position);
+    if (inner > 1) outer = intrinsic(Intrinsic::quotient, DType::i32, {outer, integer(inner)});
+    coordinates[d] = index(intrinsic(Intrinsic::remainder, DType::i32, {outer, integer(shape[d])}), shape[d]);
+  }
+  return coordinates;
+}
+
 Mask Builder::below(const Expr& expr, const Expr& extent) {
   if ((extent - 1 - expr).is_nonnegative()) return std::nullopt;
   return call(Fn::less, {value(expr), value(extent)});

@@ -45,6 +45,9 @@ class Builder {
   Expr index(const Expr& expr, const Expr& extent) {
     return expr.is_constant() ? expr : index(value(expr), extent);
   }
+  // The coordinates of `position`, which wraps, in a fixed shape. They are computed in a form whose range
+  // browsers can prove, so that shared memory is addressed with no clamp and with constant offsets.
+  std::vector<Expr> split(const Expr& position, const Ints& shape);
   // For an `expr` that is not negative: the nearest index below `extent`, and whether that is `expr`.
   Expr clamped(const Expr& expr, const Expr& extent);
   Mask below(const Expr& expr, const Expr& extent);

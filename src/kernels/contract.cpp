@@ -1,4 +1,5 @@
-// Matmul, and convolution as an implicit one. Each thread loads its own factors, and sums a tile in registers.
+// Matmul, and convolution as an implicit one. Each thread loads its own factors, and sums a tile in
+// registers.
 #include "kernels/product.h"
 #include "kernels/taps.h"
 
@@ -93,7 +94,7 @@ Ref contract_element(Fused& k, const Index& index) {
 }
 
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold) {
-  if (schedule.stages > 0) return staged_template(k, schedule, fold);
+  if (schedule.staged) return staged_template(k, schedule, fold);
   DirectProduct(k, schedule, fold).build();
 }
 

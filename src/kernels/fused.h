@@ -13,10 +13,10 @@ namespace weft {
 
 // The work of one kernel.
 struct Group {
-  NodeId root = -1;           // the node that it writes
-  NodeId anchor = -1;         // the node that needs a template of its own, if any
-  std::vector<NodeId> views;  // the reshapes and transposes on the way from the anchor to the root
-  bool is_copy = false;       // the root may be in memory already
+  NodeId root = -1;             // the node that it writes
+  NodeId anchor = -1;           // the node that needs a template of its own, if any
+  std::vector<NodeId> views;    // the reshapes and transposes on the way from the anchor to the root
+  bool is_copy = false;         // the root may be in memory already
   bool rounds_factors = false;  // the anchor is a product that may multiply in f16
 };
 

@@ -31,7 +31,8 @@ bool types_agree(const Kernel& kernel, const Instruction& instruction) {
     case Kind::store_shared: return arg(0) == index && kernel.shared.at(instruction.immediate).type == arg(1);
     case Kind::assign: return kernel[instruction.args.at(0)].kind == Kind::variable && arg(0) == arg(1);
     case Kind::add_matrix_product:
-      return arg(0).matrix == Matrix::result && arg(1).matrix == Matrix::left && arg(2).matrix == Matrix::right;
+      return arg(0).matrix == Matrix::result && arg(1).matrix == Matrix::left &&
+             arg(2).matrix == Matrix::right;
     case Kind::loop: return arg(0) == index;
     case Kind::branch: return arg(0) == Type{DType::boolean};
     default: return true;

@@ -13,8 +13,8 @@ namespace weft::ir {
 // The part that a square matrix, held by a whole subgroup, plays in a product.
 enum class Matrix : std::uint8_t { none, left, right, result };
 
-// `scalar` is f32, i32, u32, boolean, or a 64-bit integer, which is a pair of words and never a vector. It is f16
-// only in the factors of a product.
+// `scalar` is f32, i32, u32, boolean, or a 64-bit integer, which is a pair of words and never a vector. It is
+// f16 only in the factors of a product.
 struct Type {
   DType scalar = DType::f32;
   int width = 1;
@@ -35,6 +35,7 @@ enum class Intrinsic : std::uint8_t {
   fma,
   max_number,      // max, with either result for NaN
   quotient,        // of i32s that are not negative
+  remainder,       // likewise
   floor_quotient,  // of an i32 by a positive one
   in_range,        // 0 <= a < b
   shift_left,
@@ -68,15 +69,15 @@ enum class Kind : std::uint8_t {
   load_texel,  // the binding; (x, y)
   load_shared,
   load_matrix,  // the shared array; (address, stride, whether by columns)
-  variable,  // (first value), or zeros
-  read,      // (variable)
+  variable,     // (first value), or zeros
+  read,         // (variable)
 
   // Statements.
   assign,       // (variable, value)
   store,        // the binding; (address, value)
   store_texel,  // the binding; (x, y, value)
   store_shared,
-  store_matrix,  // the shared array; (address, stride, value)
+  store_matrix,        // the shared array; (address, stride, value)
   add_matrix_product,  // (variable, left, right)
   barrier,
   loop,    // (count); it is also the value of its counter

@@ -62,23 +62,12 @@ ProductTile::ProductTile(Fused& fused, const ContractSchedule& chosen, const Fol
   batch_ = b.index(tile[0], grid[0]);
   first_row_ = b.index(tile[1], grid[1]) * schedule.tile_rows();
   first_quad_ = b.index(tile[2], grid[2]) * schedule.tile_quads();
-  thread = split(place.thread, {schedule.threads()})[0];
-  const Index seat = split(schedule.matrix > 0 ? b.subgroup(schedule.seats()) : thread,
-                           {schedule.slices, schedule.threads_down, schedule.threads_across});
+  thread = place.thread;
+  const Index seat = b.split(schedule.matrix > 0 ? b.subgroup(schedule.seats()) : thread,
+                             {schedule.slices, schedule.threads_down, schedule.threads_across});
   slice = seat[0];
   down = seat[1];
   across = seat[2];
-}
-
-Index ProductTile::split(const Expr& position, const Ints& shape) {
-  Index index;
-  std::int64_t inner = product(shape);
-  for (const std::int64_t count : shape) {
-    inner /= count;
-    const auto bits = [&] { return b.call(Fn::bit_and, {b.value(position / inner), b.integer(count - 1)}); };
-    index.push_back(count == 1 ? Expr(0) : b.index(bits(), count));
-  }
-  return index;
 }
 
 Index ProductTile::result_index(const Expr& row, const Expr& column) const {
@@ -132,7 +121,7 @@ void ProductTile::finish(const std::vector<Ref>& sums) {
     for (int offset = 0; offset < in_round; offset += schedule.slices) {
       const Expr own = slice + offset;
       b.branch(b.below(own, in_round), [&] {
-        const Expr base = own * threads + down * schedule.threads_across + across;
+        const Expr base = b.split(own, {in_round})[0] * threads + down * schedule.threads_across + across;
         Ref total = b.load_shared(array, base);
         for (int other = 1; other < schedule.slices; ++other) {
           total = b.call(Fn::add, {total, b.load_shared(array, base + other * threads / schedule.slices)});
@@ -148,7 +137,8 @@ void add_products(ir::Builder& b, std::span<const Ref> lefts, std::span<const Re
   auto factor = rights.begin();
   for (const Ref sum : sums) {
     Ref value = b.read(sum);
-    for (const Ref x : lefts) value = b.intrinsic(ir::Intrinsic::fma, b.type(sum).scalar, {x, *factor++, value});
+    for (const Ref x : lefts)
+      value = b.intrinsic(ir::Intrinsic::fma, b.type(sum).scalar, {x, *factor++, value});
     b.assign(sum, value);
   }
 }

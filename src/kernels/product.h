@@ -1,4 +1,5 @@
-// What the two templates for matmul and convolution share: the operands as matrices, and the tiles of the result.
+// What the two templates for matmul and convolution share: the operands as matrices, and the tiles of the
+// result.
 #pragma once
 
 #include <span>
@@ -26,12 +27,8 @@ class ProductTile {
   // Writes the part of a quad of the tile that lies inside the result.
   void store(const Expr& row, const Expr& quad, ir::Ref value);
 
-  // The coordinates of `position` in a shape of powers of two. Shader compilers can see their ranges, and drop
-  // the bounds checks that would follow.
-  Index split(const Expr& position, const Ints& shape);
-
-  // Where each thread has sums of its own, neighbouring threads take neighbouring rows and quads, so that their
-  // loads and stores merge.
+  // Where each thread has sums of its own, neighbouring threads take neighbouring rows and quads, so that
+  // their loads and stores merge.
   Expr own_row(const Expr& i) const { return i * schedule.threads_down + down; }
   Expr own_quad(const Expr& j) const { return j * schedule.threads_across + across; }
   // Adds up such sums between the slices, and stores them. They come row by row.

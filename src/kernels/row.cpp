@@ -30,11 +30,12 @@ class Team {
     const auto [group, thread] =
         b_.launch(groups, schedule.threads_per_row * schedule.rows_per_group, fold(groups));
     // Neighbouring threads read neighbouring elements.
-    stride_ = size_.contiguous ? 1 : schedule.rows_per_group;
-    thread_ = thread;
-    member_ = b_.index(thread / stride_ % schedule.threads_per_row, schedule.threads_per_row);
-    const Expr seat = size_.contiguous ? thread / schedule.threads_per_row : thread % schedule.rows_per_group;
-    const Expr row = group * schedule.rows_per_group + b_.index(seat, schedule.rows_per_group);
+    const Index own = size_.contiguous
+                          ? b_.split(thread, {schedule.rows_per_group, schedule.threads_per_row})
+                          : b_.split(thread, {schedule.threads_per_row, schedule.rows_per_group});
+    seat_ = own[size_.contiguous ? 0 : 1];
+    member_ = own[size_.contiguous ? 1 : 0];
+    const Expr row = group * schedule.rows_per_group + seat_;
     has_row_ = b_.below(row, size_.rows);
     row_ = unflatten(in_elements(b_.clamped(row, size_.rows), !size_.contiguous),
                      part_of(k.graph, node_, false));
@@ -56,8 +57,9 @@ class Team {
     constexpr int kFanIn = 16;
     const int members = schedule_.threads_per_row;
     const int first = members > kFanIn ? kFanIn : members;
-    total = exchange(total, combine, member_ - member_ % first, 1, first);
-    return exchange(total, combine, member_ % first, first, members / first);
+    const Index place = b_.split(member_, {members / first, first});
+    total = exchange(total, combine, place[0] * first, 1, first);
+    return exchange(total, combine, place[1], first, members / first);
   }
 
   // Stores `transform` of each of the row's elements.
@@ -75,6 +77,11 @@ class Team {
  private:
   Expr in_elements(const Expr& step, bool is_vector_axis) const {
     return size_.vectors && is_vector_axis ? step * 4 + ir::lane() : step;
+  }
+
+  Expr thread_of(const Expr& member) const {
+    return size_.contiguous ? seat_ * schedule_.threads_per_row + member
+                            : member * schedule_.rows_per_group + seat_;
   }
 
   void for_each_step(const std::function<void(const Index&, ir::Mask)>& visit) {
@@ -99,11 +106,9 @@ class Team {
   Ref exchange(Ref value, const Join& combine, const Expr& first, int apart, int count) {
     if (count == 1) return value;
     const int array = b_.shared_array(b_.type(value), schedule_.threads_per_row * schedule_.rows_per_group);
-    b_.store_shared(array, thread_, value);
+    b_.store_shared(array, thread_of(member_), value);
     b_.barrier();
-    const auto of_member = [&](int i) {
-      return b_.load_shared(array, thread_ + (first + i * apart - member_) * stride_);
-    };
+    const auto of_member = [&](int i) { return b_.load_shared(array, thread_of(first + i * apart)); };
     Ref total = of_member(0);
     for (int i = 1; i < count; ++i) total = combine(total, of_member(i));
     return total;
@@ -114,8 +119,7 @@ class Team {
   const Node& node_;
   RowSize size_;
   RowSchedule schedule_;
-  int stride_;
-  Expr thread_;
+  Expr seat_;
   Expr member_;
   Index row_;
   ir::Mask has_row_;

@@ -15,7 +15,8 @@ struct Blocks {
     const bool by_columns = right_is_transposed && s.matrix > 0;
     const int padding = s.matrix > 0 ? 2 : 1;
     left_stride = steps + (s.matrix > 0 || steps > 4 || s.threads_across < 8 ? padding : 0);
-    right_stride = by_columns ? left_stride : s.tile_quads() + (s.matrix > 0 || right_is_transposed ? padding : 0);
+    right_stride =
+        by_columns ? left_stride : s.tile_quads() + (s.matrix > 0 || right_is_transposed ? padding : 0);
     right_start = s.tile_rows() * left_stride;
     length = right_start + (by_columns ? s.tile_quads() : steps) * 4 * right_stride;
   }
@@ -32,21 +33,20 @@ class StagedProduct : ProductTile {
   using ProductTile::ProductTile;
 
   void build() {
-    array_ = b.shared_array({factor_type(), 4}, blocks_.length * schedule.stages);
+    array_ = b.shared_array({factor_type(), 4}, blocks_.length);
     const ir::Type sum = schedule.matrix > 0 ? matrix_type(ir::Matrix::result) : ir::Type{DType::f32, 4};
     sums_ = zeroed(b, schedule.rows * schedule.quads, sum);
     const Dim turns = ceil_div(size.depth, blocks_.steps * 4L) * size.taps;
     if (turns == 1) {
-      stash(fetch(0), 0);
-      multiply(0);
+      stash(fetch(0));
+      multiply();
     } else {
       // A turn more than there are blocks, so that the shader has one copy of each part.
       b.loop(turns + 1, [&](const Expr& turn) {
         const std::vector<Fetched> next = fetch(b.clamped(turn, turns));
-        const auto stage = [&](const Expr& of) { return split(of, {schedule.stages})[0] * blocks_.length; };
-        b.branch(b.call(Fn::less, {b.integer(0), b.value(turn)}), [&] { multiply(stage(turn + 1)); });
-        if (schedule.stages == 1) b.barrier();
-        stash(next, stage(turn));
+        b.branch(b.call(Fn::less, {b.integer(0), b.value(turn)}), [&] { multiply(); });
+        b.barrier();
+        stash(next);
       });
     }
     if (schedule.matrix > 0) return finish_matrices();
@@ -73,7 +73,7 @@ class StagedProduct : ProductTile {
     const int threads = schedule.threads();
     const int width = std::min(length, threads);
     const int height = std::min(threads / width, lines);
-    const Index own = split(thread, {height, width});
+    const Index own = b.split(thread, {height, width});
     for (int line = 0; line < lines; line += height) {
       for (int at = 0; at < length; at += width) {
         all.push_back(load(own[0] + line, own[1] + at));
@@ -98,7 +98,8 @@ class StagedProduct : ProductTile {
 
   Fetched along_columns(const Index& tap, const Expr& depth, const Expr& at) {
     const Expr own = b.clamped(depth, size.depth);
-    if (size.right_is_in_quads) return {right(tap, own, quad(at) * 4 + ir::lane()), b.below(depth, size.depth)};
+    if (size.right_is_in_quads)
+      return {right(tap, own, quad(at) * 4 + ir::lane()), b.below(depth, size.depth)};
     std::vector<Ref> values(4);
     for (int lane = 0; lane < 4; ++lane) values[lane] = right(tap, own, column(at * 4 + lane));
     return {b.compose(std::move(values)), b.below(depth, size.depth)};
@@ -126,7 +127,7 @@ class StagedProduct : ProductTile {
     }
     // Threads transpose 4 x 4 of these as they read them. Subgroups read whole columns.
     for_own_places(schedule.tile_quads() * 4, blocks_.steps, all, [&](const Expr& line, const Expr& step) {
-      const Index own = split(line, {schedule.tile_quads(), 4});
+      const Index own = b.split(line, {schedule.tile_quads(), 4});
       return at(along_depth(first + step, [&](const Expr& depth) { return right(tap, depth, column(line)); }),
                 schedule.matrix > 0 ? right_address(line, step) : right_address(step * 4 + own[1], own[0]));
     });
@@ -137,27 +138,27 @@ class StagedProduct : ProductTile {
     return line * blocks_.right_stride + at + blocks_.right_start;
   }
 
-  void stash(const std::vector<Fetched>& all, const Expr& stage) {
+  void stash(const std::vector<Fetched>& all) {
     for (const Fetched& fetched : all) {
       const Ref value = b.stretch(b.convert(fetched.value, factor_type()), 4);
       const Ref masked = b.select(fetched.inside, value, b.constant(factor_type(), 0));
-      b.branch(fetched.wanted, [&] { b.store_shared(array_, stage + fetched.address, masked); });
+      b.branch(fetched.wanted, [&] { b.store_shared(array_, fetched.address, masked); });
     }
     b.barrier();
   }
 
-  void multiply(const Expr& stage) {
-    if (schedule.matrix > 0) return multiply_matrices(stage);
-    if (!schedule.halves) return multiply_vectors(stage, sums_);
+  void multiply() {
+    if (schedule.matrix > 0) return multiply_matrices();
+    if (!schedule.halves) return multiply_vectors(sums_);
     // Only one turn's terms are summed in f16.
     const std::vector<Ref> parts = zeroed(b, schedule.rows * schedule.quads, {DType::f16, 4});
-    multiply_vectors(stage, parts);
+    multiply_vectors(parts);
     for (std::size_t i = 0; i < parts.size(); ++i) {
       b.assign(sums_[i], b.call(Fn::add, {b.read(sums_[i]), b.convert(b.read(parts[i]), DType::f32)}));
     }
   }
 
-  void multiply_vectors(const Expr& stage, std::span<const Ref> sums) {
+  void multiply_vectors(std::span<const Ref> sums) {
     const auto lanes_of = [&](Ref x) {
       return std::vector{b.extract(x, 0), b.extract(x, 1), b.extract(x, 2), b.extract(x, 3)};
     };
@@ -166,20 +167,22 @@ class StagedProduct : ProductTile {
       std::vector<Ref> rights;
       for (int j = 0; j < schedule.quads; ++j) {
         std::vector<Ref> square(4);
-        for (int i = 0; i < 4; ++i) square[i] = b.load_shared(array_, stage + right_address(step * 4 + i, own_quad(j)));
+        for (int i = 0; i < 4; ++i)
+          square[i] = b.load_shared(array_, right_address(step * 4 + i, own_quad(j)));
         for (int i = 0; i < 4; ++i) {
           const auto of = [&](int column) { return b.extract(square[column], i); };
           rights.push_back(size.right_is_transposed ? b.compose({of(0), of(1), of(2), of(3)}) : square[i]);
         }
       }
       for (int i = 0; i < schedule.rows; ++i) {
-        const Ref lefts = b.load_shared(array_, stage + own_row(i) * blocks_.left_stride + step);
-        add_products(b, lanes_of(lefts), rights, sums.subspan(std::size_t{1} * i * schedule.quads, schedule.quads));
+        const Ref lefts = b.load_shared(array_, own_row(i) * blocks_.left_stride + step);
+        add_products(b, lanes_of(lefts), rights,
+                     sums.subspan(std::size_t{1} * i * schedule.quads, schedule.quads));
       }
     }
   }
 
-  void multiply_matrices(const Expr& stage) {
+  void multiply_matrices() {
     const int side = schedule.matrix;
     const bool by_columns = size.right_is_transposed;
     for (int turn = 0; turn < schedule.unroll; ++turn) {
@@ -188,13 +191,14 @@ class StagedProduct : ProductTile {
       for (int j = 0; j < schedule.quads; ++j) {
         const Expr first = own_quad(j) * (side / 4);
         const Expr address = by_columns ? right_address(first * 4, step) : right_address(step * 4, first);
-        rights.push_back(b.load_matrix(matrix_type(ir::Matrix::right), array_, stage + address,
-                                       blocks_.right_stride, by_columns));
+        rights.push_back(
+            b.load_matrix(matrix_type(ir::Matrix::right), array_, address, blocks_.right_stride, by_columns));
       }
       auto sum = sums_.begin();
       for (int i = 0; i < schedule.rows; ++i) {
-        const Expr address = stage + own_row(i) * side * blocks_.left_stride + step;
-        const Ref lefts = b.load_matrix(matrix_type(ir::Matrix::left), array_, address, blocks_.left_stride, false);
+        const Expr address = own_row(i) * side * blocks_.left_stride + step;
+        const Ref lefts =
+            b.load_matrix(matrix_type(ir::Matrix::left), array_, address, blocks_.left_stride, false);
         for (const Ref factor : rights) b.add_matrix_product(*sum++, lefts, factor);
       }
     }
@@ -214,11 +218,12 @@ class StagedProduct : ProductTile {
       b.loop(ceil_div(count, schedule.threads()), [&](const Expr& turn) {
         const Expr own = turn * schedule.threads() + thread;
         b.branch(b.below(own, count), [&] {
-          Ref total = b.load_shared(array, own);
+          const Index at = b.split(own, layout);
+          const Expr first = flatten(at, to_shape(layout));
+          Ref total = b.load_shared(array, first);
           for (int other = 1; other < schedule.slices; ++other) {
-            total = b.call(Fn::add, {total, b.load_shared(array, own + other * count)});
+            total = b.call(Fn::add, {total, b.load_shared(array, first + other * count)});
           }
-          const Index at = split(own, layout);
           store((at[0] + which / schedule.quads * schedule.threads_down) * side + at[2],
                 (at[1] + which % schedule.quads * schedule.threads_across) * (side / 4) + at[3], total);
         });
@@ -234,7 +239,7 @@ class StagedProduct : ProductTile {
 }  // namespace
 
 int shared_bytes(const ContractSchedule& schedule, const ContractSize& size) {
-  const int blocks = Blocks(schedule, size.right_is_transposed).length * schedule.stages;
+  const int blocks = Blocks(schedule, size.right_is_transposed).length;
   return blocks * (schedule.halves ? 8 : 16) + schedule.joined_vectors() * 16;
 }
 

@@ -31,8 +31,8 @@ struct ContractSize {
   bool right_is_transposed = false;  // or four steps of its depth are
 };
 
-// Every figure is a power of two. With subgroup matrices, a subgroup stands where a thread does here, and a matrix
-// where a row, a quad or a step does.
+// Every figure is a power of two. With subgroup matrices, a subgroup stands where a thread does here, and a
+// matrix where a row, a quad or a step does.
 struct ContractSchedule {
   int rows = 1;   // of one thread
   int quads = 1;  // groups of four columns, of one thread
@@ -41,7 +41,7 @@ struct ContractSchedule {
   int slices = 1;  // threads that share the sum for one tile
   int unroll = 1;  // steps of four that a thread takes in one turn of the inner loop
 
-  int stages = 0;       // turns' worth of operands in shared memory. With none, each thread loads its own.
+  bool staged = false;  // operands go through shared memory. Otherwise each thread loads its own.
   bool halves = false;  // they are rounded to f16 there
   int matrix = 0;       // the side of a subgroup matrix, if those multiply them
   int subgroup = 1;     // its threads
@@ -61,7 +61,7 @@ inline bool is_contraction(const Graph& graph, const Node& node) {
 ContractSize contract_size(const Graph& graph, const StorageMap& storage, const Node& node);
 ir::Ref contract_element(Fused& k, const Index& index);
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
-// What that is for a schedule with stages.
+// What that is for a staged schedule.
 void staged_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
 int shared_bytes(const ContractSchedule& schedule, const ContractSize& size);
 

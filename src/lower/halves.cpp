@@ -13,7 +13,9 @@ std::vector<bool> find_whole_numbers(const Graph& graph) {
   std::vector<bool> whole(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const auto is = [&](std::initializer_list<Fn> fns) { return node.op == Op::map && contains(fns, node.fn); };
+    const auto is = [&](std::initializer_list<Fn> fns) {
+      return node.op == Op::map && contains(fns, node.fn);
+    };
     const auto is_whole = [&](NodeId operand) { return static_cast<bool>(whole[operand]); };
     const auto is_fixed = [&](NodeId operand) { return whole[operand] || graph[operand].is_constant; };
     const bool keeps = is_view(node.op) || is({Fn::add, Fn::sub, Fn::min, Fn::max}) ||

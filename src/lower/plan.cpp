@@ -33,10 +33,12 @@ std::string build(Fused& k, const Target& target, Guards& guards) {
     return "";
   }
   if (is_contraction(k.graph, k.anchor())) {
-    const ContractSchedule s = choose_schedule(contract_size(k.graph, k.storage, k.anchor()), k.group.rounds_factors, target, guards);
+    const ContractSchedule s = choose_schedule(contract_size(k.graph, k.storage, k.anchor()),
+                                               k.group.rounds_factors, target, guards);
     contract_template(k, s, fold);
     const std::string team = str("{}x{}x{}", s.threads_down, s.threads_across, s.slices);
-    const std::string staged = s.stages == 0 ? "" : str(" staged={}{}", s.turn_steps() * 4, s.halves ? " f16" : "");
+    const std::string staged =
+        !s.staged ? "" : str(" staged={}{}", s.turn_steps() * 4, s.halves ? " f16" : "");
     if (s.matrix > 0) return str(" matrices={}x{} subgroups={}{}", s.rows, s.quads, team, staged);
     return str(" tile={}x{} threads={}{}", s.rows, s.quads * 4, team, staged);
   }

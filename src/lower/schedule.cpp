@@ -1,6 +1,7 @@
 #include "lower/schedule.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace weft {
@@ -24,9 +25,69 @@ struct Tile {
 
 constexpr Tile kTiles[] = {{8, 2, 16, 0.7}, {4, 2, 8, 0.7}, {4, 1, 2, 0.09}, {2, 1, 2, 0.09}, {1, 1, 2, 0}};
 
+// The schedules through shared memory. The first that suits a product is taken, and if none does, a tile
+// above.
+struct Staged {
+  enum class Need : std::uint8_t { matrices, halves, many_registers, transposed_right };
+  Need need;
+  ContractSchedule schedule;  // for matrices of 16
+  double least_groups;        // for each of the GPU's cores
+};
+
+constexpr Staged kStaged[] = {
+    {Staged::Need::matrices, {2, 2, 2, 2, 1, 4}, 1},
+    {Staged::Need::matrices, {2, 1, 4, 1, 2, 4}, 0.375},
+    {Staged::Need::matrices, {2, 1, 4, 1, 1, 4}, 0.375},
+    {Staged::Need::matrices, {2, 2, 2, 2, 1, 2}, 0.75},
+    {Staged::Need::halves, {4, 1, 16, 8, 1, 8}, 2},
+    {Staged::Need::halves, {4, 1, 8, 8, 2, 8}, 1.5},
+    {Staged::Need::halves, {4, 1, 8, 4, 4, 8}, 1.5},
+    {Staged::Need::many_registers, {8, 2, 16, 8, 1, 4}, 16},
+    {Staged::Need::many_registers, {8, 1, 16, 8, 1, 4}, 4},
+    {Staged::Need::transposed_right, {4, 1, 8, 16, 1, 8}, 0.5},
+    {Staged::Need::transposed_right, {4, 1, 8, 8, 4, 4}, 0.75},
+    {Staged::Need::transposed_right, {4, 1, 4, 4, 8, 2}, 1},
+};
+
+// A product's sizes, as far as a plan knows them.
+struct Extents {
+  std::int64_t batch;
+  std::int64_t rows;
+  std::int64_t quads;
+  std::int64_t steps;
+};
+
+std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Extents& extents,
+                                              bool rounds_factors, const Target& target) {
+  constexpr double kThreadsInCore = 768;
+  const std::array offered{rounds_factors && target.matrix > 0, rounds_factors, target.has_many_registers,
+                           target.has_many_registers && size.right_is_transposed};
+  for (auto [need, s, least_groups] : kStaged) {
+    if (!offered.at(static_cast<std::size_t>(need))) continue;
+    s.staged = true;
+    s.halves = need <= Staged::Need::halves;
+    if (need == Staged::Need::matrices) {
+      s.matrix = target.matrix;
+      s.subgroup = target.subgroup;
+      for (int* const count : {&s.rows, &s.quads, &s.unroll}) *count *= 16 / target.matrix;
+    }
+    const std::int64_t groups =
+        extents.batch * ceil_div(extents.rows, s.tile_rows()) * ceil_div(extents.quads, s.tile_quads());
+    const bool wastes =
+        s.tile_rows() >= 2 * extents.rows || s.tile_quads() >= 2 * extents.quads ||
+        3 * round_up(std::max<std::int64_t>(extents.steps, 1), s.turn_steps()) > 4 * extents.steps;
+    const bool fills = static_cast<double>(groups) * kThreadsInCore >=
+                       least_groups * static_cast<double>(target.resident_threads);
+    if (fills && !wastes && s.threads() <= kMaxThreads && shared_bytes(s, size) <= target.shared_bytes)
+      return s;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target, Guards& guards) {
+ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
+                                 Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
   constexpr int kMaxSlices = 32;
   constexpr int kUsualThreads = 128;
@@ -35,10 +96,9 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
   const std::int64_t quads = ceil_div(guards.ceiling(size.columns), 4);
   const std::int64_t steps = ceil_div(guards.ceiling(size.depth), 4);
 
-  if (rounds_factors && rows >= 16 && quads >= 4 && steps >= 4) {
-    if (target.matrix > 0) return {1, 1, 2, 2, 2, 2, 1, true, target.matrix, target.subgroup};
-    return {4, 1, 8, 8, 1, 8, 1, true};
-  }
+  if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, rounds_factors, target))
+    return *staged;
+
   // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
   ContractSchedule s;
   for (const Tile& tile : std::span(kTiles).subspan(target.has_many_registers ? 0 : 1)) {

@@ -6,7 +6,8 @@
 
 namespace weft {
 
-ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target, Guards& guards);
+ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
+                                 Guards& guards);
 RowSchedule choose_schedule(const RowSize& size, const Target& target, Guards& guards);
 
 }  // namespace weft

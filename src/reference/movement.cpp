@@ -17,19 +17,31 @@ template <class Word>
 void copy_words(const Ints& shape, const Tensor& from, const Walk& read, Tensor& to, const Walk& write) {
   const std::span<const Word> source = from.data<Word>();
   const std::span<Word> target = to.data<Word>();
-  if (shape.empty()) {
-    target[write.offset] = source[read.offset];
-    return;
+  const std::size_t rank = shape.size();
+  const auto from_end = [&](const Ints& items, std::size_t back, std::int64_t absent) {
+    return rank >= back ? items[rank - back] : absent;
+  };
+  const auto [rows, columns] = std::pair(from_end(shape, 2, 1), from_end(shape, 1, 1));
+  const auto [source_row, source_step] =
+      std::pair(from_end(read.strides, 2, 0), from_end(read.strides, 1, 0));
+  const auto [target_row, target_step] =
+      std::pair(from_end(write.strides, 2, 0), from_end(write.strides, 1, 0));
+  // A transpose takes a few columns at a time, so that the lines which they are read from stay in the cache.
+  const std::int64_t band = source_step > 1 ? 16 : columns;
+  const Ints outer(shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 2));
+  for (std::int64_t first = 0; first < columns; first += band) {
+    const std::int64_t count = std::min(band, columns - first);
+    for_each_index(outer, [&](const Ints& matrix, std::int64_t) {
+      const std::int64_t source_start = read.offset + dot(matrix, read.strides) + first * source_step;
+      const std::int64_t target_start = write.offset + dot(matrix, write.strides) + first * target_step;
+      for (std::int64_t row = 0; row < rows; ++row) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          target[target_start + row * target_row + i * target_step] =
+              source[source_start + row * source_row + i * source_step];
+        }
+      }
+    });
   }
-  for_each_index(Ints(shape.begin(), shape.end() - 1), [&](const Ints& row, std::int64_t) {
-    const std::int64_t source_row = read.offset + dot(row, read.strides);
-    const std::int64_t target_row = write.offset + dot(row, write.strides);
-    const std::int64_t source_step = read.strides.back();
-    const std::int64_t target_step = write.strides.back();
-    for (std::int64_t i = 0, count = shape.back(); i < count; ++i) {
-      target[target_row + i * target_step] = source[source_row + i * source_step];
-    }
-  });
 }
 
 void copy(const Ints& shape, const Tensor& from, const Walk& read, Tensor& to, const Walk& write) {

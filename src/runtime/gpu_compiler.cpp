@@ -17,7 +17,8 @@ Tensor halved(const Tensor& weight) {
   const std::span<const std::uint16_t> bits = half.data<std::uint16_t>();
   for (std::size_t i = 0; i < bits.size(); ++i) {
     if ((bits[i] & 0x7fff) != 0x7c00 || std::isinf(weight.data<float>()[i])) continue;
-    unsupported("The model has a weight of {}, which f16 cannot hold. Use precision f32.", weight.data<float>()[i]);
+    unsupported("The model has a weight of {}, which f16 cannot hold. Use precision f32.",
+                weight.data<float>()[i]);
   }
   return half;
 }
@@ -78,8 +79,8 @@ std::uint32_t GpuCompiler::shader_id(const std::string& text) {
 
 // Keyed by the whole expression, so that the graphs of one model share their weights.
 std::uint32_t GpuCompiler::weight_id(Weight weight) {
-  const auto [entry, added] =
-      weight_ids_.try_emplace({weight.fusion->graph[weight.node].fingerprint, weight.shape, weight.is_halved()}, weights_.size());
+  const auto [entry, added] = weight_ids_.try_emplace(
+      {weight.fusion->graph[weight.node].fingerprint, weight.shape, weight.is_halved()}, weights_.size());
   if (added) weights_.push_back(std::move(weight));
   return entry->second;
 }

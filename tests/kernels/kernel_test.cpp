@@ -119,12 +119,12 @@ std::string trial_json(const Case& row, Device device) {
   const Target& target = trial.target;
   const std::string halves =
       target.halves ? str(R"({{"matrix":{},"subgroup":{}}})", target.matrix, target.subgroup) : "null";
-  return str(R"({{"name":"{}","halves":{},"calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})", row.name, halves, calls,
-             join(shaders, ",", entry_json), join(weights, ",", entry_json));
+  return str(R"({{"name":"{}","halves":{},"calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})", row.name,
+             halves, calls, join(shaders, ",", entry_json), join(weights, ",", entry_json));
 }
 
-// The browser runs the whole table at once, and leaves a file for each result. Dawn, which is its WebGPU, runs
-// the cases of precision f16 in Node, where it has a software adapter with f16 and subgroup matrices.
+// The browser runs the whole table at once, and leaves a file for each result. Dawn, which is its WebGPU,
+// runs the cases of precision f16 in Node, where it has a software adapter with f16 and subgroup matrices.
 std::filesystem::path replay_table(Device device) {
   const std::string name = std::array{"", "webgpu", "webgl2", "dawn"}.at(static_cast<std::size_t>(device));
   std::filesystem::path folder = "build/kernel-replay-" + name;
@@ -186,7 +186,8 @@ void check(const Case& row, Device device) {
 int shared_bytes_of(const std::string& shader) {
   static const std::regex declaration(R"(var<workgroup> \w+: array<(vec\d)?<?(\w*)>?, (\d+)>)");
   int bytes = 0;
-  for (std::sregex_iterator it(shader.begin(), shader.end(), declaration); it != std::sregex_iterator(); ++it) {
+  for (std::sregex_iterator it(shader.begin(), shader.end(), declaration); it != std::sregex_iterator();
+       ++it) {
     const int lanes = (*it)[1].matched ? (*it).str(1).back() - '0' : 1;
     bytes += lanes * ((*it)[2] == "f16" ? 2 : 4) * std::stoi((*it)[3]);
   }

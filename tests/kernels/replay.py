@@ -1,7 +1,6 @@
 """Has Chromium or Dawn replay the kernel table for kernel_test.cpp: replay.py DEVICE SITE FOLDER"""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +9,8 @@ from browser import run_page
 
 site, folder = map(Path, sys.argv[2:])
 if sys.argv[1] == "dawn":
-    mesa = next(Path(sys.prefix, "share/vulkan/icd.d").glob("lvp_icd*.json"))
-    drivers = {"VK_DRIVER_FILES": str(mesa), "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
-    command = ["node", "web/test/pages/dawn.ts", site / "trials.js", folder / "trials.json"]
-    outcomes = json.loads(subprocess.check_output(command, env=os.environ | drivers, timeout=900))
+    command = ["node", "web/test/replay-on-dawn.ts", site / "trials.js", folder / "trials.json"]
+    outcomes = json.loads(subprocess.check_output(command, timeout=900))
 else:
     outcomes = run_page(site, folder, [("script", "replay"), ("device", sys.argv[1])], timeout=900)
 for name, outcome in outcomes.items():

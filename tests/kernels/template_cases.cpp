@@ -394,11 +394,10 @@ Variation staged(std::string name, ContractSchedule schedule) {
 }
 
 std::vector<Variation> staged_variations() {
-  return {staged("staged", {4, 2, 2, 4, 1, 2, 1}),
-          staged("staged_twice_in_slices", {2, 1, 8, 2, 4, 1, 2}),
-          staged("at_f16", {2, 1, 4, 4, 2, 2, 1, true}),
-          staged("at_f16_in_matrices_of_8", {2, 1, 2, 1, 2, 1, 2, true, 8, 8}),
-          staged("at_f16_in_matrices_of_16", {1, 2, 1, 2, 2, 1, 1, true, 16, 32})};
+  return {staged("staged", {4, 2, 2, 4, 1, 2, true}), staged("staged_in_slices", {2, 1, 8, 2, 4, 1, true}),
+          staged("at_f16", {2, 1, 4, 4, 2, 2, true, true}),
+          staged("at_f16_in_matrices_of_8", {2, 1, 2, 1, 2, 1, true, true, 8, 8}),
+          staged("at_f16_in_matrices_of_16", {1, 2, 1, 2, 2, 1, true, true, 16, 32})};
 }
 
 // The schedules that lowering chooses for itself.
