@@ -295,25 +295,28 @@ class Fuser {
 
 }  // namespace
 
-std::vector<bool> find_weights(const Graph& graph) {
+std::vector<bool> find_weights(const Graph& graph) { return WeightFinder().update(graph); }
+
+const std::vector<bool>& WeightFinder::update(const Graph& graph) {
   constexpr double kAlwaysSmall = 1 << 16;
-  std::vector<bool> foldable(graph.size());
-  std::vector<bool> weights(graph.size());
-  std::vector<double> source(graph.size());  // the elements of the literals and weights below each node
+  const auto first = static_cast<NodeId>(weights_.size());
+  foldable_.resize(graph.size());
+  weights_.resize(graph.size());
+  source_.resize(graph.size());
   const auto count = [&](NodeId id) { return static_cast<double>(product(graph[id].shape).constant()); };
-  for (NodeId id = 0; id < graph.size(); ++id) {
+  for (NodeId id = first; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (!node.is_constant) continue;
-    if (node.op == Op::literal || node.op == Op::weight) source[id] = count(id);
-    for (const NodeId operand : node.operands) source[id] += source[operand];
-    const auto modest = [&](NodeId part) { return count(part) <= 4 * source[id] + kAlwaysSmall; };
-    const auto usable = [&](NodeId operand) { return foldable[operand] && modest(operand); };
+    if (node.op == Op::literal || node.op == Op::weight) source_[id] = count(id);
+    for (const NodeId operand : node.operands) source_[id] += source_[operand];
+    const auto modest = [&](NodeId part) { return count(part) <= 4 * source_[id] + kAlwaysSmall; };
+    const auto usable = [&](NodeId operand) { return foldable_[operand] && modest(operand); };
     const bool computable = std::ranges::all_of(node.operands, usable);
-    weights[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
+    weights_[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;
     // What views a re-tiled weight is left for kernels, or the weight would be folded back.
-    foldable[id] = computable && node.op != Op::retile && (modest(id) || node.op == Op::broadcast);
+    foldable_[id] = computable && node.op != Op::retile && (modest(id) || node.op == Op::broadcast);
   }
-  return weights;
+  return weights_;
 }
 
 Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) {

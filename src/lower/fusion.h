@@ -24,6 +24,17 @@ struct Fusion {
 // from.
 std::vector<bool> find_weights(const Graph& graph);
 
+// The same for a graph that is still growing. It looks at each node once.
+class WeightFinder {
+ public:
+  const std::vector<bool>& update(const Graph& graph);
+
+ private:
+  std::vector<bool> foldable_;
+  std::vector<bool> weights_;
+  std::vector<double> source_;  // the elements of the literals and weights below each node
+};
+
 // Of the boundary, only the formats of the outputs matter.
 Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary = {});
 

@@ -2,6 +2,7 @@
 
 #include "emit/shaders.h"
 #include "kernels/taps.h"
+#include "lower/kernel_cache.h"
 #include "lower/schedule.h"
 #include "lower/textures.h"
 
@@ -93,10 +94,12 @@ Plan make_plan(const std::shared_ptr<const Fusion>& fusion, const Target& target
   Plan plan{.fusion = fusion, .storage = fusion->storage};
   Guards guards(with_widths(symbols, boundary));
   place_tensors(plan, target, boundary, symbols.size(), guards);
+  KernelCache kernels;
   for (std::size_t i = 0; i < fusion->steps.size(); ++i) {
     Plan::Dispatch& dispatch = plan.dispatches[i];
     if (product(dispatch.result.shape) == 0) continue;
     Fused k(fusion->graph, plan.storage, fusion->steps[i].group, dispatch.result);
+    if (kernels.reuse(k, dispatch)) continue;
     dispatch.description = describe_anchor(k) + build(k, target, guards);
     const ir::Kernel kernel = k.b.finish();
     dispatch.shader = target.draws ? print_glsl(kernel) : print_wgsl(kernel);

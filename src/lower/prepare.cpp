@@ -56,7 +56,7 @@ Value reduce_in_stages(Fn fn, Value x, Ints axes) {
 }
 
 // The steps of an unrolled loop differ only in where they slice. With that as a uniform, they share shaders.
-Graph hide_step_offsets(const Graph& graph) {
+Graph hide_step_offsets(Graph graph) {
   constexpr int kManySteps = 8;
   std::map<NodeId, int> slices;
   std::map<std::pair<NodeId, std::size_t>, std::int64_t>
@@ -73,6 +73,7 @@ Graph hide_step_offsets(const Graph& graph) {
       unit = std::gcd(unit, node.offsets[d].constant());
     }
   }
+  if (std::ranges::none_of(slices, [](const auto& entry) { return entry.second > kManySteps; })) return graph;
   Graph result;
   result.inputs = graph.inputs;
   result.outputs = graph.outputs;
@@ -93,9 +94,10 @@ Graph hide_step_offsets(const Graph& graph) {
 }  // namespace
 
 Graph prepare_for(const Graph& graph, const Target& target) {
+  WeightFinder weights;
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));
-    if (x.op() == Op::scatter && !(x.node().is_constant && find_weights(*x.graph)[x.id])) {
+    if (x.op() == Op::scatter && !(x.node().is_constant && weights.update(*x.graph)[x.id])) {
       return scatter_by_search(x);
     }
     return split_long_concat(x, target.bindings - 1);
@@ -112,7 +114,7 @@ Graph prepare_for(const Graph& graph, const Target& target) {
   }
   const bool retiles =
       target.retiling == Retiling::always || (target.draws && target.retiling != Retiling::never);
-  return hide_step_offsets(retiles ? retile_operands(result, target) : result);
+  return hide_step_offsets(retiles ? retile_operands(result, target) : std::move(result));
 }
 
 }  // namespace weft

@@ -63,14 +63,18 @@ class Splitter {
 
   Staging split() {
     std::vector<Part> parts(levels_);
-    for (const NodeId id : wanted_) parts[output_level(id)].results.push_back(id);
+    std::vector<bool> is_result(graph_.size());
+    for (const NodeId id : wanted_) {
+      parts[output_level(id)].results.push_back(id);
+      is_result[id] = true;
+    }
     // Later stages say what they need of the earlier ones.
     for (int level = levels_ - 1; level >= 0; --level) {
       build(parts[level], level);
       for (const NodeId id : parts[level].operands) {
-        if (graph_[id].op == Op::input) continue;
-        std::vector<NodeId>& results = parts[nodes_[id].level].results;
-        if (!contains(results, id)) results.push_back(id);
+        if (graph_[id].op == Op::input || is_result[id]) continue;
+        parts[nodes_[id].level].results.push_back(id);
+        is_result[id] = true;
       }
     }
     Staging staging;
@@ -138,47 +142,54 @@ class Splitter {
     return level;
   }
 
+  // How one stage needs a node.
+  struct Need {
+    bool read = false;
+    bool copied = false;
+    NodeId value = -1;  // in the stage's graph
+    NodeId copy = -1;
+  };
+
+  // It visits only the nodes that the stage needs, as there may be thousands of stages.
   void build(Part& part, int level) const {
     const bool on_cpu = level % 2 == 1;
+    std::map<NodeId, Need> needs;
+    for (const NodeId id : part.results) needs[id].read = true;
+    const auto is_own = [&](NodeId id) { return needs[id].read && nodes_[id].level == level; };
     // What is copied takes all that lies below it along. A weight may have f64 there, which the host works
     // out.
-    std::vector<bool> copied(graph_.size());
-    std::vector<bool> read(graph_.size());
-    for (const NodeId id : part.results) read[id] = true;
-    const auto is_own = [&](NodeId id) { return read[id] && nodes_[id].level == level; };
-    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      if (read[id] && !nodes_[id].varies && (on_cpu || nodes_[id].level == kAnywhere)) copied[id] = true;
+    for (auto entry = needs.end(); entry != needs.begin();) {
+      auto& [id, need] = *--entry;
+      if (need.read && !nodes_[id].varies && (on_cpu || nodes_[id].level == kAnywhere)) need.copied = true;
       for (const NodeId operand : graph_[id].operands) {
-        if (copied[id]) {
-          copied[operand] = true;
+        if (need.copied) {
+          needs[operand].copied = true;
         } else if (is_own(id)) {
-          read[operand] = true;
+          needs[operand].read = true;
         }
       }
     }
-    std::vector<NodeId> copies(graph_.size());
-    std::vector<NodeId> values(graph_.size());
     if (on_cpu) part.why = "f64";
-    for (NodeId id = 0; id < graph_.size(); ++id) {
-      const auto add = [&](const std::vector<NodeId>& renamed) {
+    for (auto& [id, need] : needs) {
+      const auto add = [&](NodeId Need::* renamed) {
         Node node = graph_[id];
-        for (NodeId& operand : node.operands) operand = renamed[operand];
+        for (NodeId& operand : node.operands) operand = needs[operand].*renamed;
         part.graph.origin = node.origin;
         return part.graph.add(std::move(node));
       };
       const bool is_given =
-          read[id] && !is_own(id) && (nodes_[id].varies || (!on_cpu && nodes_[id].level != kAnywhere));
-      if (copied[id]) values[id] = copies[id] = add(copies);
+          need.read && !is_own(id) && (nodes_[id].varies || (!on_cpu && nodes_[id].level != kAnywhere));
+      if (need.copied) need.value = need.copy = add(&Need::copy);
       if (is_given) {
-        values[id] = input(part.graph, graph_[id].dtype, graph_[id].shape).id;
+        need.value = input(part.graph, graph_[id].dtype, graph_[id].shape).id;
         part.operands.push_back(id);
-      } else if (is_own(id) && !copied[id]) {
-        values[id] = add(values);
+      } else if (is_own(id) && !need.copied) {
+        need.value = add(&Need::value);
       }
       const std::string_view reason = on_cpu && is_own(id) ? cpu_reason(graph_, graph_[id]) : "";
       if (!reason.empty()) part.why = reason;
     }
-    for (const NodeId id : part.results) part.graph.outputs.push_back(values[id]);
+    for (const NodeId id : part.results) part.graph.outputs.push_back(needs[id].value);
   }
 
   const Graph& graph_;

@@ -6,9 +6,11 @@ namespace weft {
 
 Graph optimise(const Graph& graph) {
   verify(graph);
-  Graph result = widen_half_floats(graph);
+  bool has_halves = false;
+  for (NodeId id = 0; id < graph.size(); ++id) has_halves = has_halves || is_half(graph[id].dtype);
+  Graph result = has_halves ? simplify(widen_half_floats(graph)) : simplify(graph);
   for (const auto pass :
-       {simplify, recognise_composites, sink_transposes, simplify, fold_into_contractions, simplify}) {
+       {recognise_composites, sink_transposes, simplify, fold_into_contractions, simplify}) {
     result = pass(result);
   }
   return without_dead_nodes(result);

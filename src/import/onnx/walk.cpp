@@ -52,14 +52,17 @@ class Scope final : public Surroundings {
   Value occasion() override { return occasion_; }
 
   bool is_only_cast_to_float(const std::string& name) const override {
-    const auto ignores_or_casts = [&](const NodeProto& node) {
-      if (contains(node.captures, name)) return false;
-      const auto to = std::ranges::find(node.attributes, "to", &AttributeProto::name);
-      return !contains(node.inputs, name) ||
-             (operator_name(node) == "Cast" && to != node.attributes.end() && to->ints == Ints{1});
-    };
-    return std::ranges::all_of(proto_.nodes, ignores_or_casts) &&
-           std::ranges::count(proto_.outputs, name, &ValueProto::name) == 0;
+    if (!used_as_they_are_) {
+      std::set<std::string_view>& used = used_as_they_are_.emplace();
+      for (const ValueProto& output : proto_.outputs) used.insert(output.name);
+      for (const NodeProto& node : proto_.nodes) {
+        used.insert(node.captures.begin(), node.captures.end());
+        const auto to = std::ranges::find(node.attributes, "to", &AttributeProto::name);
+        if (operator_name(node) == "Cast" && to != node.attributes.end() && to->ints == Ints{1}) continue;
+        used.insert(node.inputs.begin(), node.inputs.end());
+      }
+    }
+    return !used_as_they_are_->contains(name);
   }
 
   // What follows a refused node cannot be imported, but the nodes beside it can still be checked.
@@ -184,6 +187,7 @@ class Scope final : public Surroundings {
   std::map<std::string_view, const TensorProto*> initializers_;
   std::map<std::string_view, const AttributeProto*> attributes_;  // of the function that this is in
   std::map<std::string_view, Item> values_;
+  mutable std::optional<std::set<std::string_view>> used_as_they_are_;  // found at the first question
 };
 
 }  // namespace
@@ -209,11 +213,12 @@ std::int32_t name_hash(const NodeProto& node) {
 }
 
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
+  if (model.functions.empty() || find_importer(operator_name(node))) return nullptr;
   const auto found = std::ranges::find_if(model.functions, [&](const FunctionProto& function) {
     const NodeProto& head = function.head;
     return head.op_type == node.op_type && head.domain == node.domain && head.overload == node.overload;
   });
-  return found == model.functions.end() || find_importer(operator_name(node)) ? nullptr : &*found;
+  return found == model.functions.end() ? nullptr : &*found;
 }
 
 }  // namespace weft::onnx
