@@ -32,7 +32,9 @@ struct Report {
   std::vector<std::string> shaders;
   std::vector<Condition> guards;
   std::int64_t activation_bytes = 0;
+  std::int64_t peak_live_bytes = 0;
   std::int64_t weight_bytes = 0;
+  std::size_t dispatches = 0;
 };
 
 void report_stage(Report& report, GpuCompiler& compiler, const Instance& instance,
@@ -54,6 +56,8 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
   std::int64_t activation_bytes = 0;
   for (const CommandList::Binding& arena : list.arenas) activation_bytes += arena.bytes;
   report.activation_bytes = std::max(report.activation_bytes, activation_bytes);
+  report.peak_live_bytes = std::max(report.peak_live_bytes, list.peak_live_bytes);
+  report.dispatches += list.dispatches.size();
 }
 
 // A graph that has measures is run, on the reference evaluator, as its later sizes come from its results.
@@ -80,15 +84,18 @@ std::string plan_json(const Report& report) {
     return str(R"({{"device":"{}",{},"shader":{}}})", step.device, json_fields(step.description),
                step.shader ? str("{}", *step.shader) : "null");
   };
-  return str(R"({{"steps":[{}],"shaders":{},"weightBytes":{},"activationBytes":{}}})",
-             join(report.steps, ",", step_json), report.shaders.size(), report.weight_bytes,
-             report.activation_bytes);
+  return str(R"({{"steps":[{}],"dispatches":{},"shaders":{},"weightBytes":{},"activationBytes":{},)"
+             R"("peakLiveBytes":{}}})",
+             join(report.steps, ",", step_json), report.dispatches, report.shaders.size(),
+             report.weight_bytes, report.activation_bytes, report.peak_live_bytes);
 }
 
 void print_plan(const Report& report) {
-  fmt::println("plan for {}: {} dispatches, {} shaders, {} bytes of weights, {} bytes of activations",
-               report.device, report.steps.size(), report.shaders.size(), report.weight_bytes,
-               report.activation_bytes);
+  fmt::println(
+      "plan for {}: {} dispatches, {} shaders, {} bytes of weights, {} bytes of activations ({} live at the "
+      "peak)",
+      report.device, report.dispatches, report.shaders.size(), report.weight_bytes, report.activation_bytes,
+      report.peak_live_bytes);
   for (const Condition& guard : report.guards) fmt::println("  while {}", to_string(guard));
   for (std::size_t i = 0; i < report.steps.size(); ++i) {
     const Step& step = report.steps[i];

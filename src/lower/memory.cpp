@@ -1,94 +1,173 @@
 #include "lower/memory.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <optional>
+#include <set>
 
 #include "base/math.h"
+#include "graph/ops.h"
+#include "lower/occupancy.h"
 
 namespace weft {
 namespace {
 
-// The lowest offset at which the tensor fits among those that are alive with it.
-std::optional<std::int64_t> find_gap(const std::vector<Lifetime>& tensors, const MemoryPlan& plan,
-                                     const std::vector<int>& residents, const Lifetime& tensor,
-                                     std::int64_t capacity) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> taken;
-  for (const int other : residents) {
-    if (tensors[other].first > tensor.last || tensors[other].last < tensor.first) continue;
-    taken.emplace_back(plan.places[other].offset, plan.places[other].offset + tensors[other].bytes);
+// Up to this many, a tensor that shares no room gets an arena of its own, which binds later ones least.
+constexpr int kFewArenas = 32;
+constexpr int kLayoutsFromOneStart = 12;
+
+int count_steps(const std::vector<Lifetime>& tensors) {
+  int steps = 0;
+  for (const Lifetime& tensor : tensors) steps = std::max(steps, tensor.last + 1);
+  return steps;
+}
+
+// Places tensors one at a time, each in the arena that grows least for it.
+class ArenaLayout {
+ public:
+  ArenaLayout(const std::vector<Lifetime>& tensors, std::int64_t arena_limit)
+      : plan{.places = std::vector<MemoryPlan::Place>(tensors.size())},
+        tensors_(tensors),
+        arena_limit_(arena_limit),
+        steps_(count_steps(tensors)) {}
+
+  // Returns how many bytes that added.
+  std::int64_t place(std::int64_t i) {
+    const Lifetime& tensor = tensors_[i];
+    const int arenas = static_cast<int>(occupancy_.size());
+    std::vector<bool> barred(arenas);
+    for (const int other : tensor.apart_from) {
+      if (plan.places[other].arena >= 0) barred[plan.places[other].arena] = true;
+    }
+    MemoryPlan::Place chosen{arenas, 0};
+    std::int64_t least = arenas < kFewArenas ? tensor.bytes : INT64_MAX;
+    for (int arena = 0; arena < arenas && least > 0; ++arena) {
+      if (barred[arena]) continue;
+      const std::int64_t offset = occupancy_[arena].find_room(tensor.first, tensor.last, tensor.bytes);
+      const std::int64_t growth = std::max<std::int64_t>(offset + tensor.bytes - plan.arena_bytes[arena], 0);
+      if (growth >= least || offset + tensor.bytes > arena_limit_) continue;
+      chosen = {arena, offset};
+      least = growth;
+    }
+    if (chosen.arena == arenas) {
+      occupancy_.emplace_back(steps_);
+      plan.arena_bytes.push_back(0);
+      least = tensor.bytes;
+    }
+    occupancy_[chosen.arena].take(tensor.first, tensor.last, chosen.offset,
+                                  round_up(tensor.bytes, kBindingAlignment));
+    plan.arena_bytes[chosen.arena] += least;
+    plan.places[i] = chosen;
+    return least;
   }
-  std::ranges::sort(taken);
-  std::int64_t offset = 0;
-  for (const auto& [start, end] : taken) {
-    if (start - offset >= tensor.bytes) break;
-    offset = std::max(offset, end);
-  }
-  return offset + tensor.bytes <= capacity ? std::optional(offset) : std::nullopt;
+
+  MemoryPlan plan;
+
+ private:
+  const std::vector<Lifetime>& tensors_;
+  std::int64_t arena_limit_;
+  int steps_;
+  std::vector<Occupancy> occupancy_;
+};
+
+// Positions, from that of the largest size down.
+Ints largest_first(const Ints& sizes) {
+  Ints order = range(0, std::ssize(sizes));
+  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::pair(-sizes[i], i); });
+  return order;
+}
+
+// A model's calls share arenas by number, which wastes least if they all have the largest first.
+MemoryPlan with_arenas_by_size(MemoryPlan plan) {
+  const Ints order = largest_first(plan.arena_bytes);
+  const Ints numbers = inverse_permutation(order);
+  for (MemoryPlan::Place& place : plan.places) place.arena = static_cast<int>(numbers[place.arena]);
+  plan.arena_bytes = permuted(plan.arena_bytes, order);
+  return plan;
 }
 
 }  // namespace
 
-// Largest first, each into the first arena that has room for it.
-MemoryPlan plan_memory(std::vector<Lifetime> tensors) {
-  const int count = static_cast<int>(tensors.size());
-  std::vector<std::vector<int>> conflicts(count);
-  for (int i = 0; i < count; ++i) {
-    tensors[i].bytes = round_up(tensors[i].bytes, kBindingAlignment);
-    for (const int other : tensors[i].apart_from) {
-      conflicts[i].push_back(other);
-      conflicts[other].push_back(i);
-    }
+std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors) {
+  Ints changes(count_steps(tensors) + 1);
+  for (const Lifetime& tensor : tensors) {
+    changes[tensor.first] += tensor.bytes;
+    changes[tensor.last + 1] -= tensor.bytes;
   }
-  Ints order = range(0, count);
-  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::pair(-tensors[i].bytes, i); });
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
 
-  MemoryPlan plan{.places = std::vector<MemoryPlan::Place>(count)};
-  std::vector<std::vector<int>> residents;
-  for (const std::int64_t i : order) {
-    for (int arena = 0; plan.places[i].arena < 0; ++arena) {
-      if (arena == std::ssize(residents)) {
-        residents.emplace_back();
-        plan.arena_bytes.push_back(tensors[i].bytes);
-      }
-      if (std::ranges::any_of(conflicts[i], [&](int other) { return plan.places[other].arena == arena; })) {
-        continue;
-      }
-      if (const auto offset =
-              find_gap(tensors, plan, residents[arena], tensors[i], plan.arena_bytes[arena])) {
-        plan.places[i] = {arena, *offset};
-        residents[arena].push_back(static_cast<int>(i));
-      }
-    }
+// The first layout takes the largest tensors first. That can shut a smaller one out of every arena, so each
+// later layout begins with the tensors that lay in the room which the one before added past the peak. If that
+// stays far off, it starts afresh from the order of the steps, which lets a chain alternate, and then from
+// its reverse.
+MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
+  Ints sizes;
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    sizes.push_back(tensors[i].bytes);
+    for (const int other : tensors[i].apart_from) tensors[other].apart_from.push_back(i);
   }
-  return plan;
+  const std::int64_t peak = peak_live_bytes(tensors);
+  const Ints forwards = range(0, std::ssize(tensors));
+  const std::array starts{largest_first(sizes), forwards, Ints(forwards.rbegin(), forwards.rend())};
+  Ints order;
+  MemoryPlan best;
+  std::int64_t least = INT64_MAX;
+  for (int tried = 0; tried < std::ssize(starts) * kLayoutsFromOneStart; ++tried) {
+    if (tried % kLayoutsFromOneStart == 0) order = starts[tried / kLayoutsFromOneStart];
+    ArenaLayout layout(tensors, arena_limit);
+    std::int64_t total = 0;
+    Ints within_peak;  // the arenas' sizes before their total passed it
+    Ints costly;
+    Ints others;
+    for (const std::int64_t i : order) {
+      const std::int64_t growth = layout.place(i);
+      const auto [arena, offset] = layout.plan.places[i];
+      total += growth;
+      within_peak.resize(layout.plan.arena_bytes.size());
+      if (total <= peak) within_peak[arena] += growth;
+      // Moving only those that added the room changes least. Moving all mends every layer of a deep model at
+      // once.
+      const bool moves = offset + sizes[i] > within_peak[arena] && (growth > 0 || tried % 3 == 2);
+      (moves ? costly : others).push_back(i);
+    }
+    if (total < least) best = std::move(layout.plan);
+    least = std::min(least, total);
+    // The peak itself is often out of reach, so the percentage of it that is good enough keeps rising.
+    if (least * 100 <= peak * (tried < kLayoutsFromOneStart ? std::min(110 + 2 * tried, 125) : 130)) break;
+    order = std::move(costly);
+    order.insert(order.end(), others.begin(), others.end());
+  }
+  return with_arenas_by_size(std::move(best));
 }
 
 // Widths are rounded up to a power of two, so that tensors of many shapes share a few textures.
 MemoryPlan plan_textures(const std::vector<Lifetime>& tensors) {
   MemoryPlan plan;
-  std::vector<int> busy_until;
+  using Key = std::array<std::int64_t, 4>;
+  std::set<Key> idle;  // format, width, height, number
+  std::set<Key> busy;  // the last step, number
   for (const Lifetime& tensor : tensors) {
+    while (!busy.empty() && busy.begin()->front() < tensor.first) {
+      const std::int64_t number = busy.extract(busy.begin()).value()[1];
+      const TextureSize& size = plan.textures[number];
+      idle.insert({static_cast<std::int64_t>(size.format), size.width, size.height, number});
+    }
     TextureSize needed = tensor.texture;
     needed.width = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(needed.width)));
-    // The one that grows least, and then the smallest.
-    const auto cost = [&](std::size_t i) {
-      return std::pair(std::max<std::int64_t>(needed.height - plan.textures[i].height, 0),
-                       plan.textures[i].height);
+    const auto from_height = [&](std::int64_t height) {
+      return idle.lower_bound({static_cast<std::int64_t>(needed.format), needed.width, height, 0});
     };
-    std::size_t best = plan.textures.size();
-    for (std::size_t i = 0; i < plan.textures.size(); ++i) {
-      const bool usable = busy_until[i] < tensor.first && plan.textures[i].format == needed.format &&
-                          plan.textures[i].width == needed.width;
-      if (usable && (best == plan.textures.size() || cost(i) < cost(best))) best = i;
-    }
-    if (best == plan.textures.size()) {
-      plan.textures.push_back(needed);
-      busy_until.emplace_back();
-    }
-    plan.textures[best].height = std::max(plan.textures[best].height, needed.height);
-    busy_until[best] = tensor.last;
-    plan.places.push_back({static_cast<int>(best), 0});
+    // The smallest that is tall enough, or else the tallest.
+    auto found = from_height(needed.height);
+    const auto end = from_height(INT64_MAX);
+    if (found == end && found != from_height(0)) found = from_height((*std::prev(found))[2]);
+    const std::int64_t number = found == end ? std::ssize(plan.textures) : idle.extract(found).value()[3];
+    if (number == std::ssize(plan.textures)) plan.textures.push_back(needed);
+    plan.textures[number].height = std::max(plan.textures[number].height, needed.height);
+    busy.insert({tensor.last, number});
+    plan.places.push_back({static_cast<int>(number), 0});
   }
   for (const TextureSize& texture : plan.textures) {
     plan.arena_bytes.push_back(texture.width * texture.height * 16);

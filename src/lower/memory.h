@@ -31,8 +31,11 @@ struct MemoryPlan {
   std::vector<TextureSize> textures;  // the arenas, if they are textures
 };
 
-// `apart_from` need be given on one side only. No arena is larger than the largest tensor.
-MemoryPlan plan_memory(std::vector<Lifetime> tensors);
+// The largest sum, over the steps, of the tensors that are alive at it. No plan is smaller.
+std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors);
+
+// `apart_from` need be given on one side only. No arena is larger than the limit, if no tensor is.
+MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit);
 // A draw may not sample its target, so a texture holds one tensor at a time, in its first rows and columns.
 // The tensors come in the order that they are written.
 MemoryPlan plan_textures(const std::vector<Lifetime>& tensors);

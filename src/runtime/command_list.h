@@ -40,8 +40,9 @@ struct CommandList {
   std::vector<Binding> arenas;
   std::vector<std::uint32_t> uniforms;  // the contents of one uniform buffer
   std::vector<Dispatch> dispatches;
+  std::int64_t peak_live_bytes = 0;  // of the tensors in the arenas, for reports
 
-  // The fields in order, each list as its length and then its items. web/src/commands.ts reads this.
+  // The lists in order, each as its length and then its items. web/src/commands.ts reads this.
   std::vector<std::uint32_t> encode() const;
 };
 

@@ -96,7 +96,9 @@ class Recorder {
       lifetimes.push_back(std::move(lifetime));
       placed_[root] = needed;
     }
-    const MemoryPlan memory = target_.draws ? plan_textures(lifetimes) : plan_memory(lifetimes);
+    const MemoryPlan memory =
+        target_.draws ? plan_textures(lifetimes) : plan_memory(lifetimes, target_.binding_bytes);
+    list_.peak_live_bytes = peak_live_bytes(lifetimes);
     for (std::size_t i = 0; i < memory.arena_bytes.size(); ++i) {
       list_.arenas.push_back({.space = Space::arena,
                               .index = static_cast<std::uint32_t>(i),
