@@ -2,23 +2,53 @@
 
 namespace weft {
 
-std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs, Timeline* timeline) {
   return run_to_end(
       call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
-        return stage.why_on_cpu.empty() ? run_stage({stage.graph, symbols}, operands)
-                                        : own_copies(run_on_reference(stage, symbols, operands));
+        const webgpu::Executor::Call* prepared =
+            stage.why_on_cpu.empty() ? &prepare({stage.graph, symbols}, operands, timeline) : nullptr;
+        const Phase phase(timeline, "first run");
+        return prepared != nullptr ? executor_.run(*prepared, operands)
+                                   : own_copies(run_on_reference(stage, symbols, operands));
       });
 }
 
-std::vector<Tensor> GpuRunner::run_stage(const Instance& instance, std::span<const Tensor> inputs) {
-  const Prepared* prepared = calls_.find([&](const Prepared& p) {
+std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<Tensor>& inputs,
+                                                 const Timeline& timeline) {
+  std::vector<TimedKernel> kernels;
+  run_to_end(
+      call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
+        if (!stage.why_on_cpu.empty()) return run_on_reference(stage, symbols, operands);
+        const Instance instance{stage.graph, symbols};
+        const CommandList list = compiler_.record(instance);
+        const std::vector<StepDescription> steps = describe_dispatches(compiler_.plan(instance), symbols);
+        const webgpu::Executor::Call& prepared = prepare(instance, operands, nullptr);
+        // The plain run gives the next stage its inputs, and leaves the GPU as a steady run finds it.
+        std::vector<Tensor> results = executor_.run(prepared, operands);
+        const double start = timeline.now();
+        const std::vector<webgpu::Executor::Interval> times = executor_.time(prepared);
+        for (std::size_t i = 0; i < times.size(); ++i) {
+          kernels.push_back(
+              {steps.at(i), list.dispatches[i].shader, start + times[i].start, times[i].duration});
+        }
+        return results;
+      });
+  return kernels;
+}
+
+const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, std::span<const Tensor> inputs,
+                                                 Timeline* timeline) {
+  const Prepared* known = calls_.find([&](const Prepared& p) {
     return p.instance.graph == instance.graph && p.instance.symbols == instance.symbols;
   });
-  if (prepared == nullptr) {
-    prepared = &calls_.add(
-        {instance, executor_.prepare(compiler_.record(instance), inputs, instance.output_types())});
-  }
-  return executor_.run(prepared->call, inputs);
+  if (known != nullptr) return known->call;
+  const CommandList list = in_phase(timeline, "lowering", [&] { return compiler_.record(instance); });
+  in_phase(timeline, "shader compile", [&] { executor_.compile_missing(list); });
+  const Phase phase(timeline, "upload");
+  const Prepared& added = calls_.add({instance, executor_.prepare(list, inputs, instance.output_types())});
+  // Otherwise the weights would travel as a part of the run.
+  if (timeline != nullptr) executor_.finish_uploads();
+  return added.call;
 }
 
 std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision) {

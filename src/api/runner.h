@@ -1,19 +1,33 @@
 // Runs calls on this machine's GPU.
 #pragma once
 
+#include "api/timeline.h"
 #include "device/webgpu/executor.h"
 #include "runtime/call.h"
 #include "runtime/gpu_compiler.h"
+#include "runtime/steps.h"
 #include "weft/weft.h"
 
 namespace weft {
+
+struct TimedKernel {
+  StepDescription description;
+  std::uint32_t shader;
+  double start;  // in seconds, on a timeline
+  double duration;
+};
 
 class GpuRunner {
  public:
   GpuRunner(const webgpu::Adapter& adapter, Precision precision)
       : gpu_(adapter, precision == Precision::f16), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
 
-  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs);
+  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, Timeline* timeline = nullptr);
+  // Runs the call with a timestamp before and after each dispatch, which the GPU must be able to do.
+  std::vector<TimedKernel> time_kernels(Call& call, const std::vector<Tensor>& inputs,
+                                        const Timeline& timeline);
+
+  webgpu::Gpu& gpu() { return gpu_; }
 
  private:
   struct Prepared {
@@ -21,7 +35,8 @@ class GpuRunner {
     webgpu::Executor::Call call;
   };
 
-  std::vector<Tensor> run_stage(const Instance& instance, std::span<const Tensor> inputs);
+  const webgpu::Executor::Call& prepare(const Instance& instance, std::span<const Tensor> inputs,
+                                        Timeline* timeline);
 
   webgpu::Gpu gpu_;
   GpuCompiler compiler_;

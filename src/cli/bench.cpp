@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <chrono>
 
+#include "api/files.h"
+#include "api/loaded_model.h"
 #include "cli/commands.h"
-#include "device/webgpu/gpu.h"
+#include "cli/trace.h"
 
 namespace weft {
 namespace {
@@ -18,19 +20,36 @@ std::string adapter_text(const webgpu::Adapter& adapter) {
   return str("{} ({}{})", adapter.name, adapter.is_hardware ? "" : "software, ", adapter.driver);
 }
 
+void add_kernels(Trace& trace, LoadedModel& model, const std::vector<Tensor>& inputs) {
+  if (!model.gpu || !model.gpu->gpu().has_timestamps()) {
+    return fmt::println(stderr, "weft: {}, so the trace has no kernels.",
+                        model.gpu ? "this adapter has no timestamp queries" : "the model ran on the CPU");
+  }
+  trace.kernels = in_phase(&trace.timeline, "timed run", [&] {
+    Call call(model.program, inputs);
+    return model.gpu->time_kernels(call, inputs, trace.timeline);
+  });
+  trace.peaks = measure_peaks(model.gpu->gpu());
+}
+
 }  // namespace
 
 void bench_command(const Options& options) {
+  Trace trace;
+  Timeline* const timeline = options.trace ? &trace.timeline : nullptr;
+  std::optional<Phase> first_result(std::in_place, timeline, "first result");
   const Clock::time_point opening = Clock::now();
-  Model model = Model::load(options.model, options.load);
+  LoadedModel model(options.model, options.load, timeline);
   const double load = milliseconds_since(opening);
-  const std::vector<Tensor> inputs = given_or_sample_inputs(options, model.inputs());
-  const auto time_one = [&] {
+  const std::vector<Tensor> inputs =
+      in_phase(timeline, "inputs", [&] { return given_or_sample_inputs(options, model.program.inputs()); });
+  const auto time_one = [&](Timeline* phases = nullptr) {
     const Clock::time_point start = Clock::now();
-    model.run(inputs);
+    model.run(inputs, phases);
     return milliseconds_since(start);
   };
-  const double first = time_one();
+  const double first = time_one(timeline);
+  first_result.reset();
   // A GPU takes a moment to reach its working clock.
   for (const Clock::time_point start = Clock::now(); milliseconds_since(start) + first < 200;) time_one();
   std::vector<double> times;
@@ -39,22 +58,29 @@ void bench_command(const Options& options) {
                                 : times.size() < 3 || milliseconds_since(start) < 1000) {
     times.push_back(time_one());
   }
+  if (options.trace) add_kernels(trace, model, inputs);
   std::ranges::sort(times);
   const auto percentile = [&](std::size_t percent) { return times[times.size() * percent / 100]; };
-  const bool on_gpu = model.device() == Device::webgpu;
+  const bool on_gpu = model.gpu != nullptr;
   const std::string adapter =
       on_gpu ? adapter_text(webgpu::list_adapters().at(0)) : "the reference evaluator";
+  if (options.trace) {
+    const std::string events = trace_events(trace, options.model, adapter);
+    replace_file(*options.trace, [&](const ByteSink& write) { write(std::as_bytes(std::span(events))); });
+  }
   if (options.json) {
     return fmt::println(
         R"({{"model":{},"device":"{}","adapter":{},"loadMs":{:.3f},"firstRunMs":{:.3f},"iterations":{},)"
-        R"("medianMs":{:.4f},"p10Ms":{:.4f},"p90Ms":{:.4f}}})",
+        R"("medianMs":{:.4f},"p10Ms":{:.4f},"p90Ms":{:.4f}{}}})",
         json_string(options.model), on_gpu ? "webgpu" : "cpu", json_string(adapter), load, first,
-        times.size(), percentile(50), percentile(10), percentile(90));
+        times.size(), percentile(50), percentile(10), percentile(90),
+        options.trace ? "," + summary_fields(trace) : "");
   }
   fmt::println("{} on {}: {}", options.model, on_gpu ? "webgpu" : "cpu", adapter);
   fmt::println("load       {:.1f} ms\nfirst run  {:.1f} ms", load, first);
   fmt::println("median     {:.3f} ms ({} runs; the middle 80% took {:.3f} to {:.3f} ms)", percentile(50),
                times.size(), percentile(10), percentile(90));
+  if (options.trace) fmt::print("{}", summary_text(trace));
 }
 
 void devices_command() {

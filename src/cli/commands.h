@@ -30,6 +30,7 @@ struct Options {
   std::string shaders;
   std::string planned_device = "webgpu";
   int iterations = 0;
+  std::optional<std::string> trace;
   std::optional<double> tolerance;
 };
 

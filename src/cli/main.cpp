@@ -76,6 +76,7 @@ class CommandLine {
     bench.add_flag("--json", options_.json, "Print JSON");
     bench.add_option("--iterations", options_.iterations, "Timed runs (default: a second's worth)")
         ->check(CLI::PositiveNumber);
+    bench.add_option("--trace", options_.trace, "Write a Chrome trace to this file, and time each kernel");
 
     CLI::App& verify = add_command(
         "verify", "Compare the GPU with the reference, and name the node where they part", verify_command);

@@ -1,7 +1,5 @@
 #include "runtime/steps.h"
 
-#include <set>
-
 #include "base/math.h"
 
 namespace weft {
@@ -11,25 +9,6 @@ namespace {
 void add_op_name(std::vector<std::string>& names, const Node& node) {
   if (node.operands.empty() || node.op == Op::reshape || node.op == Op::broadcast) return;
   names.emplace_back(node.op == Op::map ? to_string(node.fn) : to_string(node.op));
-}
-
-// A kernel computes its root, and whatever that needs which is not in memory.
-std::vector<std::string> fused_ops(const Plan& plan, const Group& group) {
-  const Graph& graph = plan.fusion->graph;
-  std::set<NodeId> computed;
-  std::vector<NodeId> waiting;
-  if (!group.is_copy || !plan.storage[group.root]) waiting.push_back(group.root);
-  while (!waiting.empty()) {
-    const NodeId id = waiting.back();
-    waiting.pop_back();
-    if (!computed.insert(id).second) continue;
-    for (const NodeId operand : graph[id].operands) {
-      if (!plan.storage[operand]) waiting.push_back(operand);
-    }
-  }
-  std::vector<std::string> names;
-  for (const NodeId id : computed) add_op_name(names, graph[id]);
-  return names;
 }
 
 std::string origin_text(const Node& node) { return node.origin ? *node.origin : ""; }
@@ -43,8 +22,12 @@ std::vector<StepDescription> describe_dispatches(const Plan& plan, const Ints& s
     const Group& group = plan.fusion->steps[i].group;
     const Node& root = graph[group.root];
     if (product(sizes_of(root.shape, symbols)) == 0) continue;
-    steps.push_back({plan.dispatches[i].description, type_text(root),
-                     origin_text(group.anchor >= 0 ? graph[group.anchor] : root), fused_ops(plan, group)});
+    const KernelParts parts = parts_of(graph, plan.storage, group);
+    steps.push_back({.kernel = plan.dispatches[i].description,
+                     .result = type_text(root),
+                     .origin = origin_text(group.anchor >= 0 ? graph[group.anchor] : root),
+                     .work = count_work(plan, i, parts, symbols)});
+    for (const NodeId id : parts.computed) add_op_name(steps.back().ops, graph[id]);
   }
   return steps;
 }
@@ -59,8 +42,9 @@ StepDescription describe_cpu_step(const Staging::Stage& stage) {
 }
 
 std::string json_fields(const StepDescription& step) {
-  return str(R"("kernel":{},"result":{},"origin":{},"ops":[{}])", json_string(step.kernel),
-             json_string(step.result), json_string(step.origin), join(step.ops, ",", json_string));
+  return str(R"("kernel":{},"result":{},"origin":{},"ops":[{}],"flops":{},"bytes":{})",
+             json_string(step.kernel), json_string(step.result), json_string(step.origin),
+             join(step.ops, ",", json_string), step.work.flops, step.work.bytes);
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include "lower/plan.h"
 #include "lower/stages.h"
+#include "runtime/work.h"
 
 namespace weft {
 
@@ -11,6 +12,7 @@ struct StepDescription {
   std::string result;
   std::string origin;
   std::vector<std::string> ops;  // all that it computes, in order
+  Work work;                     // not counted for a CPU step
 };
 
 // One for each dispatch of the plan's command list at these sizes.

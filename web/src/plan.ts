@@ -14,6 +14,9 @@ export interface PlanStep {
   readonly origin: string;
   /** The ops that are fused into it. */
   readonly ops: readonly string[];
+  /** Its floating-point operations, and the least bytes that it reads and writes. Both are 0 for a CPU step. */
+  readonly flops: number;
+  readonly bytes: number;
   /** A position in the plan's `shaders`. A CPU step has none. */
   readonly shader: number | null;
   /** In milliseconds. */
@@ -30,7 +33,7 @@ export interface Plan {
 }
 
 /** @internal */
-export type Description = Pick<PlanStep, 'kernel' | 'result' | 'origin' | 'ops'>;
+export type Description = Pick<PlanStep, 'kernel' | 'result' | 'origin' | 'ops' | 'flops' | 'bytes'>;
 
 /** Where a clock is coarse, a short time may be far longer than it seems. */
 const MAX_GROWTH = 30;
@@ -69,7 +72,10 @@ export class Inspection {
   /** The `cpu` device has no kernels to tell apart. */
   addWholeCall(results: readonly TensorType[], time: number): void {
     const result = results.map(typeName).join(', ');
-    this.addCpuStep({ kernel: 'CPU step for the whole function', result, origin: '', ops: [] }, time);
+    this.addCpuStep(
+      { kernel: 'CPU step for the whole function', result, origin: '', ops: [], flops: 0, bytes: 0 },
+      time,
+    );
   }
 
   /** Times each dispatch by repeating it, which needs no timer that a browser may withhold or coarsen. */

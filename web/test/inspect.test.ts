@@ -34,7 +34,8 @@ for (const [device, language] of [
     const expected = JSON.parse(
       execFileSync(cli, ['inspect', digits, '--json', '--plan', `--device=${device}`], { stdio: 'pipe' }),
     ).plan;
-    const outline = ({ steps }) => steps.map(({ device, result, origin }) => [device, result, origin]);
+    const outline = ({ steps }) =>
+      steps.map(({ device, result, origin, flops, bytes }) => [device, result, origin, flops, bytes]);
     assert.deepEqual(outline(plan), outline(expected));
     assert.equal(plan.weightBytes, expected.weightBytes);
     assert.equal(plan.activationBytes, expected.activationBytes);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstring>
 #include <thread>
+#include <unordered_set>
 
 #include "base/math.h"
 
@@ -12,16 +13,34 @@ namespace weft::webgpu {
 namespace {
 
 const WGPUBufferUsage kStorage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst | WGPUBufferUsage_CopySrc;
+const WGPUBufferUsage kReadback = WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst;
 
 std::uint64_t size_of(const Buffer& buffer) { return wgpuBufferGetSize(buffer.get()); }
+
+void encode_pass(const CommandEncoder& encoder, std::span<const Executor::Call::Step> steps,
+                 const WGPUComputePassTimestampWrites* timestamps = nullptr) {
+  const WGPUComputePassDescriptor descriptor{.timestampWrites = timestamps};
+  const ComputePass pass(wgpuCommandEncoderBeginComputePass(encoder.get(), &descriptor));
+  for (const Executor::Call::Step& step : steps) {
+    wgpuComputePassEncoderSetPipeline(pass.get(), step.pipeline);
+    wgpuComputePassEncoderSetBindGroup(pass.get(), 0, step.bindings.get(), 0, nullptr);
+    wgpuComputePassEncoderDispatchWorkgroups(pass.get(), step.groups_x, step.groups_y, 1);
+  }
+  wgpuComputePassEncoderEnd(pass.get());
+}
+
+void encode_copy(const CommandEncoder& encoder, const Buffer& from, const Buffer& to) {
+  wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), from.get(), 0, to.get(), 0, size_of(from));
+}
 
 }  // namespace
 
 // wgpu-native compiles on the calling thread, and the first result waits for every shader.
 void Executor::compile_missing(const CommandList& list) {
   std::vector<std::uint32_t> missing;
+  std::unordered_set<std::uint32_t> seen;
   for (const CommandList::Dispatch& dispatch : list.dispatches) {
-    if (!pipelines_.contains(dispatch.shader) && !contains(missing, dispatch.shader)) {
+    if (!pipelines_.contains(dispatch.shader) && seen.insert(dispatch.shader).second) {
       missing.push_back(dispatch.shader);
     }
   }
@@ -63,7 +82,7 @@ Executor::Call Executor::prepare(const CommandList& list, std::span<const Tensor
   for (const TensorType& output : call.output_types) {
     const std::int64_t bytes = buffer_bytes(product(output.shape) * byte_width(output.dtype));
     call.outputs.push_back(gpu_.create_buffer(bytes, kStorage));
-    call.readbacks.push_back(gpu_.create_buffer(bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst));
+    call.readbacks.push_back(gpu_.create_buffer(bytes, kReadback));
   }
   // An arena that is outgrown lives on in the bind groups of the calls that were prepared with it.
   arenas_.resize(std::max(arenas_.size(), list.arenas.size()));
@@ -112,21 +131,7 @@ void Executor::poison(const Call& call) {
   }
 }
 
-void Executor::submit(const Call& call) {
-  const CommandEncoder encoder(wgpuDeviceCreateCommandEncoder(gpu_.device(), nullptr));
-  {
-    const ComputePass pass(wgpuCommandEncoderBeginComputePass(encoder.get(), nullptr));
-    for (const Call::Step& step : call.steps) {
-      wgpuComputePassEncoderSetPipeline(pass.get(), step.pipeline);
-      wgpuComputePassEncoderSetBindGroup(pass.get(), 0, step.bindings.get(), 0, nullptr);
-      wgpuComputePassEncoderDispatchWorkgroups(pass.get(), step.groups_x, step.groups_y, 1);
-    }
-    wgpuComputePassEncoderEnd(pass.get());
-  }
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), call.outputs[i].get(), 0, call.readbacks[i].get(), 0,
-                                         size_of(call.outputs[i]));
-  }
+void Executor::submit(const CommandEncoder& encoder) {
   const CommandBuffer commands(wgpuCommandEncoderFinish(encoder.get(), nullptr));
   // wgpu-native ends the process if it is given faulty commands to run.
   gpu_.check();
@@ -139,30 +144,77 @@ std::vector<Tensor> Executor::run(const Call& call, std::span<const Tensor> inpu
   results.reserve(call.output_types.size());
   for (const TensorType& type : call.output_types) results.emplace_back(type.dtype, type.shape);
   for (std::size_t i = 0; i < inputs.size(); ++i) gpu_.write(call.inputs[i], inputs[i].bytes());
-  submit(call);
+  const CommandEncoder encoder(wgpuDeviceCreateCommandEncoder(gpu_.device(), nullptr));
+  encode_pass(encoder, call.steps);
+  for (std::size_t i = 0; i < results.size(); ++i) encode_copy(encoder, call.outputs[i], call.readbacks[i]);
+  submit(encoder);
+  read_back(call.readbacks, results);
+  return results;
+}
 
+void Executor::finish_uploads() {
+  wgpuQueueSubmit(gpu_.queue(), 0, nullptr);
+  wgpuDevicePoll(gpu_.device(), 1, nullptr);
+}
+
+std::vector<Executor::Interval> Executor::time(const Call& call) {
+  // WebGPU's largest query set has 4,096.
+  constexpr std::size_t kStepsInSet = 2048;
+  const CommandEncoder encoder(wgpuDeviceCreateCommandEncoder(gpu_.device(), nullptr));
+  std::vector<QuerySet> sets;
+  std::vector<Buffer> readbacks;
+  std::vector<Tensor> ticks;
+  for (std::size_t first = 0; first < call.steps.size(); first += kStepsInSet) {
+    const auto count = static_cast<std::uint32_t>(2 * std::min(call.steps.size() - first, kStepsInSet));
+    const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp, .count = count};
+    WGPUQuerySet set = sets.emplace_back(wgpuDeviceCreateQuerySet(gpu_.device(), &descriptor)).get();
+    for (std::uint32_t query = 0; query < count; query += 2) {
+      const WGPUComputePassTimestampWrites timestamps{set, query, query + 1};
+      encode_pass(encoder, {&call.steps[first + query / 2], 1}, &timestamps);
+    }
+    const std::size_t bytes = ticks.emplace_back(DType::i64, Ints{count}).bytes().size();
+    const Buffer resolved = gpu_.create_buffer(bytes, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+    wgpuCommandEncoderResolveQuerySet(encoder.get(), set, 0, count, resolved.get(), 0);
+    encode_copy(encoder, resolved, readbacks.emplace_back(gpu_.create_buffer(bytes, kReadback)));
+  }
+  submit(encoder);
+  read_back(readbacks, ticks);
+
+  const double period = wgpuQueueGetTimestampPeriod(gpu_.queue()) * 1e-9;
+  const auto tick = [&](std::size_t i) {
+    return element<std::int64_t>(ticks[i / (2 * kStepsInSet)], i % (2 * kStepsInSet));
+  };
+  // A GPU's counter may be reset between two readings.
+  const auto seconds = [&](std::size_t from, std::size_t to) {
+    return static_cast<double>(std::max<std::int64_t>(tick(to) - tick(from), 0)) * period;
+  };
+  std::vector<Interval> intervals(call.steps.size());
+  for (std::size_t i = 0; i < intervals.size(); ++i)
+    intervals[i] = {seconds(0, 2 * i), seconds(2 * i, 2 * i + 1)};
+  return intervals;
+}
+
+void Executor::read_back(std::span<const Buffer> buffers, std::span<Tensor> results) {
   std::vector<WGPUMapAsyncStatus> statuses(results.size(), WGPUMapAsyncStatus_Force32);
   for (std::size_t i = 0; i < results.size(); ++i) {
     const auto note = [](WGPUMapAsyncStatus status, WGPUStringView, void* slot, void*) {
       *static_cast<WGPUMapAsyncStatus*>(slot) = status;
     };
     wgpuBufferMapAsync(
-        call.readbacks[i].get(), WGPUMapMode_Read, 0, size_of(call.readbacks[i]),
+        buffers[i].get(), WGPUMapMode_Read, 0, size_of(buffers[i]),
         {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &statuses[i]});
   }
   while (contains(statuses, WGPUMapAsyncStatus_Force32)) wgpuDevicePoll(gpu_.device(), 1, nullptr);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (statuses[i] != WGPUMapAsyncStatus_Success) continue;
-    const void* mapped =
-        wgpuBufferGetConstMappedRange(call.readbacks[i].get(), 0, size_of(call.readbacks[i]));
+    const void* mapped = wgpuBufferGetConstMappedRange(buffers[i].get(), 0, size_of(buffers[i]));
     std::memcpy(results[i].bytes().data(), mapped, results[i].bytes().size());
-    wgpuBufferUnmap(call.readbacks[i].get());
+    wgpuBufferUnmap(buffers[i].get());
   }
   gpu_.check();
   if (std::ranges::count(statuses, WGPUMapAsyncStatus_Success) != std::ssize(statuses)) {
     fail(ErrorCode::device, "WebGPU could not read a result back.");
   }
-  return results;
 }
 
 }  // namespace weft::webgpu

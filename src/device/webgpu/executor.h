@@ -26,18 +26,30 @@ class Executor {
     std::vector<Buffer> readbacks;
   };
 
+  // In seconds, from the start of a call's first dispatch.
+  struct Interval {
+    double start;
+    double duration;
+  };
+
   Executor(Gpu& gpu, const Resources& resources) : gpu_(gpu), resources_(resources) {}
 
+  // `prepare` begins with this.
+  void compile_missing(const CommandList& list);
   Call prepare(const CommandList& list, std::span<const Tensor> inputs, std::vector<TensorType> outputs);
   std::vector<Tensor> run(const Call& call, std::span<const Tensor> inputs);
+
+  void finish_uploads();
+  // Runs the dispatches on the inputs that the call last had, each in a pass between two timestamps.
+  std::vector<Interval> time(const Call& call);
 
   // Fills the arenas and the call's outputs with NaNs, so that a test sees what kernels leave unwritten.
   void poison(const Call& call);
 
  private:
-  void compile_missing(const CommandList& list);
   WGPUBuffer weight(const CommandList::Binding& binding);
-  void submit(const Call& call);
+  void submit(const CommandEncoder& encoder);
+  void read_back(std::span<const Buffer> buffers, std::span<Tensor> results);
 
   Gpu& gpu_;
   const Resources& resources_;

@@ -32,6 +32,7 @@ class Gpu {
   const Target& target() const { return target_; }
   WGPUDevice device() const { return device_.get(); }
   WGPUQueue queue() const { return queue_.get(); }
+  bool has_timestamps() const { return wgpuDeviceHasFeature(device(), WGPUFeatureName_TimestampQuery) != 0; }
 
   Buffer create_buffer(std::uint64_t bytes, WGPUBufferUsage usage);
   void write(const Buffer& buffer, std::span<const std::byte> bytes) const;

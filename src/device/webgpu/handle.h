@@ -27,6 +27,7 @@ using ComputePass = Handle<WGPUComputePassEncoder, wgpuComputePassEncoderRelease
 using DeviceHandle = Handle<WGPUDevice, wgpuDeviceRelease>;
 using InstanceHandle = Handle<WGPUInstance, wgpuInstanceRelease>;
 using Pipeline = Handle<WGPUComputePipeline, wgpuComputePipelineRelease>;
+using QuerySet = Handle<WGPUQuerySet, wgpuQuerySetRelease>;
 using Queue = Handle<WGPUQueue, wgpuQueueRelease>;
 using ShaderModule = Handle<WGPUShaderModule, wgpuShaderModuleRelease>;
 

@@ -1,0 +1,28 @@
+#include "api/loaded_model.h"
+
+#include "api/files.h"
+
+namespace weft {
+namespace {
+
+Program load_program(const std::filesystem::path& path, const LoadOptions& options, Timeline* timeline) {
+  Module module = in_phase(timeline, "read", [&] { return open_module(path, options.dims); });
+  const Phase phase(timeline, "import");
+  return module.program(module.find(options.function));
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const std::filesystem::path& path, const LoadOptions& options, Timeline* timeline)
+    : program(load_program(path, options, timeline)),
+      gpu(in_phase(timeline, "open device", [&] { return open_gpu(options.device, options.precision); })) {}
+
+std::vector<Tensor> LoadedModel::run(const std::vector<Tensor>& inputs, Timeline* timeline) {
+  // Import may have waited for these inputs.
+  Call call = in_phase(timeline, "import", [&] { return Call(program, inputs); });
+  if (gpu) return gpu->run(call, inputs, timeline);
+  const Phase phase(timeline, "first run");
+  return own_copies(run_to_end(call, inputs));
+}
+
+}  // namespace weft

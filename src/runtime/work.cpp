@@ -1,0 +1,81 @@
+#include "runtime/work.h"
+
+#include <cmath>
+#include <ranges>
+
+#include "base/math.h"
+
+namespace weft {
+namespace {
+
+// The taps of a window that meet an element, on average: a transposed convolution's zeros are not work.
+double taps_met(const Node& node) {
+  double taps = 1;
+  for (const WindowAxis& axis : node.window) {
+    taps *= static_cast<double>(axis.size) / static_cast<double>(axis.spread);
+  }
+  return taps;
+}
+
+class WorkCounter {
+ public:
+  WorkCounter(const Graph& graph, const Ints& symbols) : graph_(graph), symbols_(symbols) {}
+
+  double count(NodeId id) const { return size(product(graph_[id].shape)); }
+
+  double flops_an_element(NodeId id) const {
+    const Node& node = graph_[id];
+    if (node.operands.empty() || !is_float(graph_[node.operands[0]].dtype)) return 0;
+    switch (node.op) {
+      case Op::map: return 1;
+      case Op::reduce: return count(node.operands[0]) / std::max(count(id), 1.0);
+      case Op::pool: return taps_met(node);
+      case Op::matmul:
+      case Op::conv: return 2 * taps_met(node) * size(graph_[node.operands[1]].shape.end()[-2]);
+      case Op::rms_norm: return 3;
+      // Softmax has a maximum, a difference, a power, a sum and a quotient, and the others as many.
+      default: return is_composite(node.op) ? 5 : 0;
+    }
+  }
+
+  // At most how many elements of an operand this many of the node's need.
+  double needed_of(const Node& node, std::size_t operand, double elements) const {
+    if (node.op < Op::reduce) return elements;
+    const NodeId id = node.operands[operand];
+    if (node.window.empty() || operand > 0) return count(id);
+    // A stride may pass over pixels.
+    return elements / std::max(size(node.shape.back()), 1.0) * taps_met(node) * size(graph_[id].shape.back());
+  }
+
+ private:
+  double size(const Dim& dim) const { return static_cast<double>(dim.evaluate(symbols_)); }
+
+  const Graph& graph_;
+  const Ints& symbols_;
+};
+
+}  // namespace
+
+// A slice or a gather needs only a part of what lies below it, so the counts go down from the root.
+Work count_work(const Plan& plan, std::size_t step, const KernelParts& parts, const Ints& symbols) {
+  const Graph& graph = plan.fusion->graph;
+  const WorkCounter counter(graph, symbols);
+  const NodeId root = plan.fusion->steps[step].group.root;
+  std::unordered_map<NodeId, double> asked{{root, counter.count(root)}};
+  const auto needed = [&](NodeId id) { return std::min(asked[id], counter.count(id)); };
+  double flops = 0;
+  for (const NodeId id : std::views::reverse(parts.computed)) {
+    const Node& node = graph[id];
+    const double elements = needed(id);
+    flops += elements * counter.flops_an_element(id);
+    for (std::size_t i = 0; i < node.operands.size(); ++i) {
+      asked[node.operands[i]] += counter.needed_of(node, i, elements);
+    }
+  }
+  double bytes = counter.count(root) * byte_width(plan.dispatches[step].result.dtype);
+  for (const NodeId id : parts.read)
+    bytes += needed(id) * byte_width(plan.storage[id].value_or(Storage()).dtype);
+  return {std::llround(flops), std::llround(bytes)};
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+// Counts the least that a dispatch must do, whatever its schedule.
+#pragma once
+
+#include "lower/kernel_parts.h"
+#include "lower/plan.h"
+
+namespace weft {
+
+struct Work {
+  std::int64_t flops = 0;  // a multiply-add is two, and any other function of floats is one
+  std::int64_t bytes = 0;  // its result, and once each, the elements in memory that it needs
+};
+
+Work count_work(const Plan& plan, std::size_t step, const KernelParts& parts, const Ints& symbols);
+
+}  // namespace weft
