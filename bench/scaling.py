@@ -78,6 +78,16 @@ def resnet(nodes: int) -> onnx.ModelProto:
     return repeated(net, nodes, net.conv(net.image(16, 16), 32, size=3), block)
 
 
+def affine(nodes: int) -> onnx.ModelProto:
+    """One convolution, and then scales and shifts that could all be folded into it."""
+    net = Network("affine")
+
+    def layer(x: str) -> str:
+        return net.op("Add", net.op("Mul", x, net.weight([8, 1, 1], 0.01, 1)), net.weight([8, 1, 1], 0.01))
+
+    return repeated(net, nodes, net.conv(net.image(8, 8), 8, relu6=False), layer)
+
+
 def branches(nodes: int) -> onnx.ModelProto:
     """Every branch starts before any ends, so a third of the nodes are alive at once, in many sizes."""
     net = Network("branches")
@@ -144,7 +154,8 @@ def stages(nodes: int) -> onnx.ModelProto:
 
 
 KINDS = {
-    kind.__name__: kind for kind in (chain, mlp, transformer, resnet, branches, shapes, quantised, scatters, stages)
+    kind.__name__: kind
+    for kind in (chain, mlp, transformer, resnet, affine, branches, shapes, quantised, scatters, stages)
 }
 
 

@@ -31,6 +31,7 @@ class Fuser {
         nodes_(graph_.size()) {}
 
   void run() {
+    find_splats();
     find_users();
     claim_outputs();
     // Where two anchors meet, as in a residual block, the later one takes what follows.
@@ -42,7 +43,7 @@ class Fuser {
     for (std::ptrdiff_t stored = -1; std::exchange(stored, count_stored()) != count_stored();) {
       members_.clear();
       for (NodeId id = 0; id < graph_.size(); ++id) {
-        if (is_computed(id)) fit_limits(id);
+        if (is_computed(id) && !is_seen_through(id)) fit_limits(id);
       }
     }
     list_steps();
@@ -64,6 +65,7 @@ class Fuser {
 
   struct State {
     bool live = false;
+    bool is_splat = false;
     std::vector<NodeId> users;
     bool is_output = false;
     int output = -1;     // the output that its own kernel writes
@@ -79,8 +81,12 @@ class Fuser {
     return std::ranges::count_if(fusion_.storage, [](const auto& storage) { return storage.has_value(); });
   }
   bool is_computed(NodeId id) const {
-    return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input &&
-           splat_of(graph_, id) == nullptr;
+    return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input && !nodes_[id].is_splat;
+  }
+
+  // A view whose readers load what lies below it.
+  bool is_seen_through(NodeId id) const {
+    return is_view(graph_[id].op) && !is_stored(id) && nodes_[id].anchor < 0;
   }
 
   // One that is too large is computed wherever it is read.
@@ -96,6 +102,14 @@ class Fuser {
     } else {
       fusion_.storage[id] =
           Storage{unpacked_type(node.dtype), is_free ? with_rows_in_texels(node.shape) : node.shape};
+    }
+  }
+
+  void find_splats() {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      nodes_[id].is_splat =
+          is_view(node.op) ? nodes_[node.operands[0]].is_splat : splat_of(graph_, id) != nullptr;
     }
   }
 
@@ -171,7 +185,7 @@ class Fuser {
       // The anchor's results come as vectors, which 64-bit integers cannot be.
       if (ir::is_wide(node.dtype) || ir::is_wide(graph_[node.operands.back()].dtype)) break;
       for (const NodeId operand : node.operands) {
-        if (!contains(members, operand) && splat_of(graph_, operand) == nullptr) {
+        if (!contains(members, operand) && !nodes_[operand].is_splat) {
           side_operands.insert(operand);
         }
       }
@@ -196,7 +210,7 @@ class Fuser {
     std::vector<int> cost(graph_.size());
     std::vector<bool> cheap(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (splat_of(graph_, id) != nullptr) continue;
+      if (nodes_[id].is_splat) continue;
       cost[id] = is_computed(id) && !is_anchor(graph_[id].op) ? 1 : kCheap;
       for (const NodeId operand : graph_[id].operands) cost[id] = std::min(cost[id] + cost[operand], kCheap);
       cheap[id] = cost[id] < kCheap;
@@ -233,9 +247,7 @@ class Fuser {
     state.cost = is_view(graph_[id].op) ? 0 : 1;
     for (const NodeId operand : std::set(graph_[id].operands.begin(), graph_[id].operands.end())) {
       NodeId below = operand;
-      while (!is_stored(below) && is_view(graph_[below].op) && nodes_[below].anchor < 0) {
-        below = graph_[below].operands[0];
-      }
+      while (is_seen_through(below)) below = graph_[below].operands[0];
       if (is_stored(below)) {
         state.reads.insert(below);
       } else if (is_computed(below)) {

@@ -8,10 +8,20 @@
 namespace weft {
 namespace {
 
+// Each fold lengthens a bias's expression, and the next evaluates it again, so a long chain is left to
+// fusion.
+bool is_long_expression(Value x) {
+  constexpr int kMaxDepth = 32;
+  int depth = 0;
+  for (; depth < kMaxDepth && !x.node().operands.empty(); ++depth) x = x.operand(0);
+  return depth == kMaxDepth;
+}
+
 // The vector behind an operand that is constant, finite, and varies along the last axis alone.
 std::optional<Value> channel_constant(Value operand) {
   const Value source = without_broadcast(operand);
-  if (!source.node().is_constant || source.rank() == 0 || product(source.shape()) != source.dim(-1)) {
+  if (!source.node().is_constant || source.rank() == 0 || product(source.shape()) != source.dim(-1) ||
+      is_long_expression(source)) {
     return std::nullopt;
   }
   const std::vector<double> values = elements<double>(evaluate_constant(*source.graph, source.id));
