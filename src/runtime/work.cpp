@@ -73,8 +73,9 @@ Work count_work(const Plan& plan, std::size_t step, const KernelParts& parts, co
     }
   }
   double bytes = counter.count(root) * byte_width(plan.dispatches[step].result.dtype);
-  for (const NodeId id : parts.read)
+  for (const NodeId id : parts.read) {
     bytes += needed(id) * byte_width(plan.storage[id].value_or(Storage()).dtype);
+  }
   return {std::llround(flops), std::llround(bytes)};
 }
 

@@ -168,8 +168,9 @@ TEST(MemoryPlanner, FindsTheLeastWhereKeepingTensorsApartCostsAThird) {
 TEST(MemoryPlanner, ATextureHoldsOneTensorAtATime) {
   Random random(4);
   std::vector<Lifetime> tensors = tangle(random, 300, 20);
-  for (Lifetime& tensor : tensors)
+  for (Lifetime& tensor : tensors) {
     tensor.texture = {.width = random.between(5, 16), .height = random.between(1, 9)};
+  }
   const MemoryPlan plan = plan_textures(tensors);
   EXPECT_LT(plan.textures.size(), 40);
   std::vector<int> busy_until(plan.textures.size(), -1);

@@ -189,8 +189,9 @@ std::vector<Executor::Interval> Executor::time(const Call& call) {
     return static_cast<double>(std::max<std::int64_t>(tick(to) - tick(from), 0)) * period;
   };
   std::vector<Interval> intervals(call.steps.size());
-  for (std::size_t i = 0; i < intervals.size(); ++i)
+  for (std::size_t i = 0; i < intervals.size(); ++i) {
     intervals[i] = {seconds(0, 2 * i), seconds(2 * i, 2 * i + 1)};
+  }
   return intervals;
 }
 
