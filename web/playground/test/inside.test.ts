@@ -102,6 +102,8 @@ for (const [device, label] of [
     await button(`Verify on ${label}`).click();
     const panel = page.getByRole('tabpanel');
     assert.equal(await panel.getByRole('status').textContent(), 'The GPU agrees with the reference.');
+    const name = panel.getByRole('rowheader', { name: 'output0' });
+    assert.equal(await name.evaluate((cell) => getComputedStyle(cell).opacity), '1');
     await box.fill('1x4xf32=1e9 1 1 -1e9\n4x1xf32=1');
     await button('Verify again').click();
     assert.match(

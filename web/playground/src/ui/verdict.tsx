@@ -4,7 +4,7 @@ import type { Verdict as Found } from 'weft';
 import { DEVICE_NAMES } from '../protocol.js';
 import { busy, verdict, verify } from '../state/calls.js';
 import { ready } from '../state/program.js';
-import { Empty, Fault, Notice } from './controls.js';
+import { Empty, Fault } from './controls.js';
 
 const errorText = (error: number): string => (error === 0 ? '0' : error.toExponential(1));
 
@@ -22,13 +22,15 @@ const Outputs = ({ outputs, node }: Found): JSX.Element => (
         : {node.worst}.
       </Fault>
     ) : (
-      <Notice>The GPU agrees with the reference.</Notice>
+      <p class="message success" role="status">
+        The GPU agrees with the reference.
+      </p>
     )}
     <div class="scrolls" tabIndex={0} role="region" aria-label="Outputs compared">
       <table class="measurements">
         <thead>
           <tr>
-            {['Output', 'Type', 'Against the reference'].map((title) => (
+            {['Output', 'Type', 'Error', 'Verdict'].map((title) => (
               <th key={title} scope="col">
                 {title}
               </th>
@@ -37,12 +39,11 @@ const Outputs = ({ outputs, node }: Found): JSX.Element => (
         </thead>
         <tbody>
           {outputs.map(({ name, type, agrees, error }, i) => (
-            <tr key={i}>
+            <tr key={i} class="first">
               <th scope="row">{name}</th>
               <td>{type}</td>
-              <td class={agrees ? 'right' : 'wrong'}>
-                {agrees ? 'agrees' : 'differs'}, {errorText(error)}
-              </td>
+              <td>{errorText(error)}</td>
+              <td class={agrees ? 'right' : 'wrong'}>{agrees ? 'agrees' : 'differs'}</td>
             </tr>
           ))}
         </tbody>
