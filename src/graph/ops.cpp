@@ -136,7 +136,12 @@ Value weight(Graph& graph, DType dtype, const Ints& shape, FileRange range) {
 }
 
 Value scalar(Graph& graph, DType dtype, double value) {
-  return literal(graph, make_tensor<double>(dtype, {}, {value}));
+  Tensor held = make_tensor<double>(dtype, {}, {value});
+  // Half floats are computed in f32, so a formula's constant keeps the digits and the range that they lack.
+  if (is_half(dtype) && std::isfinite(value) && element<double>(held, 0) != value) {
+    return cast(literal(graph, make_tensor<double>(DType::f32, {}, {value})), dtype);
+  }
+  return literal(graph, std::move(held));
 }
 
 Value dim_value(Graph& graph, DType dtype, const Dim& dim) {

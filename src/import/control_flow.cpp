@@ -56,9 +56,9 @@ Graph extract_body(const Values& parameters, const Values& results, Values& oper
   for (NodeId id = first; id < outer.size(); ++id) {
     if (!needed[id]) continue;
     Node node = outer[id];
-    if (std::ranges::none_of(node.operands, [&](NodeId operand) { return inner.contains(operand); })) {
-      continue;
-    }
+    const auto is_inner = [&](NodeId operand) { return inner.contains(operand); };
+    // An inner loop stays inside, as it might never end where the outer one has no turn.
+    if (node.op != Op::loop && std::ranges::none_of(node.operands, is_inner)) continue;
     for (NodeId& operand : node.operands) operand = lookup(operand);
     body.origin = node.origin;
     inner[id] = body.add(std::move(node));
@@ -252,6 +252,23 @@ std::optional<Values> select_among(Value index, const std::vector<std::function<
   return chosen;
 }
 
+// An arm that is not taken may compute any size at all. Assumes that the measures from `first` on are small
+// enough to compute such an arm by, unless one is known not to be.
+bool may_be_modest(Graph& graph, int first, std::ptrdiff_t assumed) {
+  constexpr std::int64_t kLargest = 1 << 24;
+  const Measures& measures = graph.measures;
+  for (int position = first; position < std::ssize(measures.nodes); ++position) {
+    if (const auto known = measures.known.find(position); known != measures.known.end()) {
+      if (known->second > kLargest) return false;
+    } else if (!graph[measures.nodes[position]].is_constant) {
+      // It is checked first, as the arm's own assumptions may overflow.
+      graph.assumptions.insert(graph.assumptions.begin() + assumed,
+                               {Condition::Kind::nonnegative, kLargest - measures.symbol(position)});
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Values while_loop(Graph& graph, Values carried, const LoopBody& parts) {
@@ -283,7 +300,8 @@ Values branch(Value index, const std::vector<std::function<Values()>>& arms) {
   const std::size_t kept = measures.nodes.size();
   const std::ptrdiff_t assumed = std::ssize(graph.assumptions);
   try {
-    if (const std::optional<Values> chosen = select_among(index, arms, true)) {
+    const std::optional<Values> chosen = select_among(index, arms, true);
+    if (chosen && may_be_modest(graph, static_cast<int>(kept), assumed)) {
       if (kept > earlier) measures.nodes[position] = scalar(graph, DType::i64, 0).id;
       return *chosen;
     }

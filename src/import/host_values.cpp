@@ -187,7 +187,7 @@ class SymbolicEvaluator {
     }
     const bool negative_divisor = b.is_constant() && b.constant() < 1;
     if ((node.fn != Fn::div && node.fn != Fn::rem) || negative_divisor) throw NeedsFacts{};
-    graph_.assume({Condition::Kind::nonnegative, a});
+    assume_or_ask(graph_, {Condition::Kind::nonnegative, a});
     graph_.assume({Condition::Kind::nonnegative, b - 1});
     return node.fn == Fn::div ? a / b : a % b;
   }
@@ -252,6 +252,11 @@ int measure(Value x) {
   if (is_inside_loop(x)) unsupported("a size changes from turn to turn");
   nodes.push_back(x.id);
   return position;
+}
+
+void assume_or_ask(Graph& graph, Condition condition) {
+  if (condition.value.is_constant() && !condition.holds({})) throw NeedsFacts{};
+  graph.assume(std::move(condition));
 }
 
 Shape host_dims(Value x) {

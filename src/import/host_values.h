@@ -21,6 +21,9 @@ int measure(Value x);
 
 // These throw NeedsFacts where the answer depends on the call.
 
+// Assumes it, unless it is plainly false. The sizes may then allow what their expressions do not.
+void assume_or_ask(Graph& graph, Condition condition);
+
 // The elements of a small integer tensor, as expressions of the open dims and of measures.
 Shape host_dims(Value x);
 Tensor host_tensor(Value x);

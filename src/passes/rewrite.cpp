@@ -23,7 +23,11 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   }
   for (const NodeId id : graph.outputs) result.outputs.push_back(replacement[id]);
   result.measures = graph.measures;
-  for (NodeId& id : result.measures.nodes) id = replacement[id];
+  for (NodeId& id : result.measures.nodes) {
+    ensure(result[replacement[id]].is_constant == graph[id].is_constant,
+           "a rewrite keeps measures to be read");
+    id = replacement[id];
+  }
   verify(result);
   return result;
 }

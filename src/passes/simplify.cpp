@@ -89,11 +89,18 @@ Value cheapen_power(Value x, Value base, double exponent) {
   return x;
 }
 
+// What import took for data must not become a constant, since a constant measure is never read.
+Value settle_select(Value x) {
+  const std::optional<double> condition = splat_number(x.operand(0));
+  if (!condition) return x;
+  const Value kept = x.operand(*condition != 0 ? 1 : 2);
+  const Value dropped = x.operand(*condition != 0 ? 2 : 1);
+  const auto is_fixed = [](Value v) { return without_broadcast(v).node().is_constant; };
+  return is_fixed(kept) && !is_fixed(dropped) ? x : kept;
+}
+
 Value cheapen(Value x) {
-  if (x.op() == Op::select) {
-    const std::optional<double> condition = splat_number(x.operand(0));
-    return condition ? x.operand(*condition != 0 ? 1 : 2) : x;
-  }
+  if (x.op() == Op::select) return settle_select(x);
   if (x.op() != Op::map || x.node().operands.size() != 2) return x;
   const Value a = x.operand(0);
   const Value b = x.operand(1);

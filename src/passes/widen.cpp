@@ -11,9 +11,17 @@ Graph widen_half_floats(const Graph& graph) {
     const auto twin = twins.find(x.id);
     return twin != twins.end() ? twin->second : cast(x, DType::f32);
   };
+  // The results of one loop share its body. What it carries keeps its type from turn to turn.
+  std::unordered_map<const Graph*, std::shared_ptr<const Graph>> bodies;
   return rewrite(graph, [&](Value x, const Rewriter&) {
     Node node = x.node();
-    if (node.operands.empty() || node.rounds || node.op == Op::loop) return x;
+    if (node.op == Op::loop) {
+      std::shared_ptr<const Graph>& body = bodies[node.body.get()];
+      if (!body) body = std::make_shared<const Graph>(without_dead_nodes(widen_half_floats(*node.body)));
+      node.body = body;
+      return make(*x.graph, std::move(node));
+    }
+    if (node.operands.empty() || node.rounds) return x;
     for (NodeId& operand : node.operands) operand = widened({x.graph, operand}).id;
     if (is_half(node.dtype)) node.dtype = DType::f32;
     const Value twin = make(*x.graph, std::move(node));

@@ -17,7 +17,8 @@ SUITES = {
 INTRODUCTION = """# Operators
 
 Each number is how many tests use that operator and give the right result on that device, the GPUs in Chromium.
-"3 of 4" means that the fourth is refused or misses by rounding, as [ONNX support](onnx.md#conformance) lists.
+"3 of 4" means that the fourth is refused, or that Weft follows onnxruntime or the standard's text where the test's
+expected file does not. [ONNX support](onnx.md#conformance) lists each.
 A dash marks an operator that none of these tests uses. One that is not listed is refused by name.
 
 The tests write this page: `WEFT_WRITE_OPERATORS=1 make test-models`.

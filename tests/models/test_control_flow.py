@@ -42,6 +42,23 @@ case(
     zero=ZERO,
     pairs=i64([-1, 2]),
 )
+case(
+    "if_whose_other_arm_would_be_vast",
+    f"{ROWS} {{ {either('t = Neg(x)', 'm = Mul(s, s) k = Cast<to = 7>(m) l = Mul(k, rows) e = Tile(x, l)')} }}",
+    [-np.ones((1, 3), np.float32)],
+    [np.full((2, 3), 7000, np.float32)],
+    [np.full((2, 3), 1e6, np.float32)],
+    zero=ZERO,
+    rows=i64([1, 1]),
+)
+asking(
+    "if_of_sequences_that_it_does_not_declare",
+    f"""(float[n, 3] x) => (float z) {{
+        {either("t = SequenceConstruct(x, x)", "e = SequenceConstruct(x)")} z = ConcatFromSequence<axis = 0>(y)
+    }}""",
+    *SIGNS,
+    zero=ZERO,
+)
 NESTED = """m = ReduceMax<keepdims = 0>(x) d = Less(m, one)
     t = If(d)<then_branch = p () => (u) { u = Add(x, m) }, else_branch = q () => (v) { v = Concat<axis = 0>(x, x) }>"""
 case("nested_ifs", f"{ROWS} {{ {either(NESTED, 'e = Abs(x)')} }}", *SIGNS, [SIGNS[0][0] / 9], zero=ZERO, one=ONE)
@@ -75,6 +92,30 @@ def loop(count, body, outputs="float y, float all", results="y, all", made="w, r
 case("loop_until_the_data_says", loop('""', DOUBLING, "float y", "y", "w"), *STARTS, **LIMIT)
 case("loop_that_stacks_until_then", loop('""', f"{DOUBLING} row = Neg(w)"), *STARTS, **LIMIT)
 case("loop_with_both_limits", loop("most", f"{DOUBLING} row = Cast<to = 1>(i)"), *STARTS, most=i64(6), **LIMIT)
+case(
+    "loop_that_guards_an_endless_one",
+    f"""(float[2] x) => (float y) {{
+        total = ReduceSum<keepdims = 0>(x) grows = Greater(total, zero)
+        y = Loop("", grows, x)<body = a (int64 j, bool d, u) => (again, z) {{
+            again = Not(yes) z = Loop("", yes, x)<body = b (int64 i, bool c, v) => (more, w) {{ {DOUBLING} }}>
+        }}>
+    }}""",
+    [f32(1, 2)],
+    [f32(0, 0)],
+    zero=ZERO,
+    **LIMIT,
+)
+case(
+    "loop_of_half_floats_whose_squares_overflow",
+    """(float16[2] x) => (float16 y) {
+        y = Loop("", yes, x)<body = b (int64 i, bool c, v) => (more, w) {
+            q = Mul(v, v) r = Sqrt(q) w = Add(v, r) s = ReduceSum<keepdims = 0>(w) more = Less(s, limit)
+        }>
+    }""",
+    [np.float16([300, 1])],
+    yes=True,
+    limit=np.float16(2000),
+)
 asking(
     "loop_whose_value_grows",
     loop('""', "w = Concat<axis = 0>(v, x) row = ReduceSum<keepdims = 0>(w) more = Less(row, limit)"),
@@ -171,6 +212,42 @@ case(
     start=i64([0]),
     first=i64(0),
     step=i64(1),
+)
+case(
+    "a_size_that_only_seems_to_come_from_the_data",
+    """(float[4, 4] x) => (int64 y) {
+        best = ArgMax<keepdims = 0>(x) count = ReduceMax<keepdims = 0>(best) end = Where(no, count, three)
+        y = Range(first, end, step)
+    }""",
+    [normal(4, 4)],
+    no=False,
+    three=i64(3),
+    first=i64(0),
+    step=i64(1),
+)
+asking(
+    "what_was_found_read_backwards_from_its_count",
+    """(float[n, 4] x) => (float y) {
+        big = Greater(x, zero) flat = Reshape(big, back) found = Compress(x, flat) count = Shape(found)
+        y = Slice(found, count, lowest, axes, back)
+    }""",
+    *MAPS,
+    zero=ZERO,
+    back=i64([-1]),
+    axes=i64([0]),
+    lowest=i64([-(2**63)]),
+)
+asking(
+    "what_was_found_resized_to_one",
+    """(float[n, 4] x) => (float y) {
+        big = Greater(x, zero) flat = Reshape(big, all) found = Compress(x, flat)
+        y = Resize<coordinate_transformation_mode = "pytorch_half_pixel">(found, "", "", size)
+    }""",
+    MAPS[0],
+    MAPS[2],
+    zero=ZERO,
+    all=i64([-1]),
+    size=i64([1]),
 )
 asking(
     "a_range_of_floats_from_the_data",
@@ -318,10 +395,11 @@ def test_matches_onnxruntime(suite, host, name):
     suite.check(host, name)
 
 
-# Some calls of these two break an assumption, which a .weft file refuses.
-@pytest.mark.parametrize(
-    "name", sorted(SUITE.cases.keys() - ASKS - {"if_that_guards_an_arm", "a_slice_as_long_as_a_mask_says"})
-)
+# Some calls of these break an assumption, which a .weft file refuses.
+UNLIKELY = {"if_that_guards_an_arm", "if_whose_other_arm_would_be_vast", "a_slice_as_long_as_a_mask_says"}
+
+
+@pytest.mark.parametrize("name", sorted(SUITE.cases.keys() - ASKS - UNLIKELY))
 def test_matches_once_compiled(suite, name):
     suite.check("native-cpu-compiled", name)
 

@@ -52,6 +52,29 @@ for name in ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh"]:
     function = getattr(np, name.lower())
     oracle = by_numpy(np.errstate(all="ignore")(lambda x, function=function: function(x.astype(float)).astype("f")))
     case(name, "float[15] x", f"y = {name}(x)", oracle=oracle, atol=0, x=EDGES)
+for name, inputs, node, size in [
+    ("small_factor", "float16[3, 9] x", "Gemm<alpha = 1e-8, transB = 1>(x, x)", 20000),
+    ("large_factor", "float16[3, 9] x", "Gemm<alpha = 100000.0, transB = 1>(x, x)", 0.01),
+    ("response_norm", "float16[1, 6, 2, 2] x", "LRN<size = 5, alpha = 1e-7>(x)", 3000),
+]:
+    case(f"half_floats_{name}", inputs, f"y = {node}", outputs="float16 y", x=between(-size, size))
+case(
+    "whole_powers_of_integers",
+    "int32[5] x, float[5] e",
+    "y = Pow(x, e)",
+    outputs="int32 y",
+    x=[7, -3, 9, 1, 2],
+    e=[10, 19, 0.5, 99, -1],
+)
+case(
+    "empty_axis_backwards",
+    "float[2, n] x, int64[1] S, int64[1] A",
+    "y = Slice(x, S, S, A, A)",
+    [{"n": 0}, {"n": 3}],
+    S=[-(2**63)],
+    A=[-1],
+)
+case("range_that_ends_at_its_limit", "float x, float L, float D", "y = Range(x, L, D)", x=0.1, L=-0.8, D=-0.1)
 case(
     "shift_of_64_bits",
     "uint64[3] x, uint64[3] s",

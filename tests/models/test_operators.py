@@ -40,6 +40,12 @@ for mode in ["SAME_UPPER", "SAME_LOWER", "VALID"]:
 for counted in [0, 1]:
     window = "kernel_shape = [3, 2], strides = [2, 3], pads = [1, 1, 1, 1], ceil_mode = 1"
     case(f"average_ceil_{counted}", IMAGE, f"y = AveragePool<{window}, count_include_pad = {counted}>(x)", SIZES, 19)
+case(
+    "norm_of_integers_that_f32_would_round",
+    "int64[1] x",
+    ints(k=[300000003, 400000004]) + "m = Max(x, k) y = ReduceL2(m)",
+    outputs="int64 y",
+)
 case("max_pool_ceil", IMAGE, "y = MaxPool<kernel_shape = [3, 2], strides = [2, 3], ceil_mode = 1>(x)", SIZES)
 case(
     "padded_conv_and_batch_norm",

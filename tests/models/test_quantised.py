@@ -77,6 +77,19 @@ for kind, low in [(onnx.TensorProto.INT4, -8), (onnx.TensorProto.UINT4, 0)]:
         s=np.float32(0.2),
         zero=packed(kind, np.array(low + 6)),
     )
+for bits, zeros in [(4, ""), (4, "Z"), (4, "F"), (8, "Z"), (2, "")]:
+    case(
+        f"product_of_{bits}_bits_{zeros}",
+        f"""(float[2, n, 75] x) => (float y) {{
+            y = com.microsoft.MatMulNBits<K = 75, N = 7, bits = {bits}, block_size = 32>(x, W, S, "{zeros}", "", B)
+        }}""",
+        [np.linspace(-1, 2, 450, dtype=np.float32).reshape(2, 3, 75)],
+        W=codes(np.uint8, 7, 3, 4 * bits),
+        S=abs(normal(7, 3)) / 2**bits,
+        Z=codes(np.uint8, 7, -(-3 * bits // 8)),
+        F=normal(7, 3) + 8,
+        B=normal(7),
+    )
 case(
     "a_grid_for_each_row_and_block",
     """(float[3, 10] x) => (int8 y, uint8 z) {

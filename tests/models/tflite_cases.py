@@ -117,6 +117,7 @@ case("reshape", op("RESHAPE", x, [-1, 2]), op("RESHAPE", x, newShape=[2, -1]), o
 case("reshape_by_shape", op("RESHAPE", x, op("PACK", batch, -1, out="int32", valuesCount=2)))
 case("reshape_by_input", op("RESHAPE", real(12), given([3, 4], [6, 2])))
 case("fill_and_range", op("FILL", shape, 1.5), op("RANGE", 7, batch, -2, out="int32"), op("RANGE", 0.5, 3.0, 0.75))
+case("range_that_ends_at_its_limit", op("RANGE", 0.0, 0.3, 0.1), op("RANGE", 0.1, -0.8, -0.1))
 case("broadcast", op("BROADCAST_TO", real(1, 4), op("BROADCAST_ARGS", shape, [1, 4], out="int32"), version=2))
 case("squeeze", op("SQUEEZE", real(1, 3, 1)), op("SQUEEZE", op("EXPAND_DIMS", x, -2), squeezeDims=[-2]))
 case("join", op("CONCATENATION", x, image(3), axis=-1), op("PACK", x, op("NEG", x), valuesCount=2, axis=-2))

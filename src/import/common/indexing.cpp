@@ -18,14 +18,14 @@ Dim slice_bound(Graph& graph, const Dim& given, const Dim& size, const Dim& low,
   // An open axis nearly always has its first and last few elements, as in x[:, 0] or x[:, -1].
   constexpr std::int64_t kNearTheEdge = 4;
   if (given.is_constant() && given.constant() >= kEndless) return high;
-  if (given.is_constant() && given.constant() <= -kEndless) return low;
+  if (given.is_constant() && given.constant() <= -kEndless) return min(low, high);
   const bool from_end = given.is_constant() ? given.constant() < 0 : (-given).is_nonnegative();
   Dim position = from_end ? given + size : given;
   if (given.is_constant() && (size.is_constant() || std::abs(given.constant()) > kNearTheEdge)) {
     return min(max(position, low), high);
   }
   for (const Dim& margin : {from_end ? -given - 1 : given, position - low, high - position}) {
-    graph.assume({Condition::Kind::nonnegative, margin});
+    assume_or_ask(graph, {Condition::Kind::nonnegative, margin});
   }
   return position;
 }

@@ -6,6 +6,7 @@
 #include "import/common/functions.h"
 #include "import/common/indexing.h"
 #include "import/common/shapes.h"
+#include "import/host_values.h"
 
 namespace weft::common {
 namespace {
@@ -61,13 +62,13 @@ Places open_places(Graph& graph, const Resampling& options, const Dim& input, co
     down = kDenominator;
   } else if (options.mode == "nearest" && !options.multiplies) {
     // A ratio that f32 cannot hold moves ties to another pixel, and only fixed_places follows that.
-    graph.assume({Condition::Kind::zero, up * kDenominator % down});
+    assume_or_ask(graph, {Condition::Kind::zero, up * kDenominator % down});
   }
   if (options.multiplies && options.mode == "nearest") {
-    graph.assume({Condition::Kind::zero, down * kDenominator % up});
+    assume_or_ask(graph, {Condition::Kind::zero, down * kDenominator % up});
   }
-  if (kind == "pytorch_half_pixel") graph.assume({Condition::Kind::nonnegative, axis.output - 2});
-  graph.assume({Condition::Kind::nonnegative, (1 << 28) - (axis.output + 1) * down - up});
+  if (kind == "pytorch_half_pixel") assume_or_ask(graph, {Condition::Kind::nonnegative, axis.output - 2});
+  assume_or_ask(graph, {Condition::Kind::nonnegative, (1 << 28) - (axis.output + 1) * down - up});
   // Each place is moved up by one, to keep the numerator from going negative.
   Dim offset = down + up;
   if (kind == "asymmetric" || kind == "align_corners") offset = up * 2;

@@ -50,12 +50,14 @@ Value dims_value(Graph& graph, DType dtype, const Shape& dims) {
   return concat(pieces, 0);
 }
 
-Value sequence(Value start, Value limit, Value delta) {
+Value sequence(Value start, Value limit, Value delta, bool divides_in_f64) {
   const auto number = [](Value x) { return elements<double>(host_tensor(x)).at(0); };
   const DType dtype = start.dtype();
   Dim length;
   if (is_float(dtype)) {
-    const double steps = std::ceil((number(limit) - number(start)) / number(delta));
+    const auto rounded = [&](double x) { return dtype == DType::f32 ? static_cast<float>(x) : x; };
+    const double quotient = rounded(number(limit) - number(start)) / number(delta);
+    const double steps = std::ceil(divides_in_f64 ? quotient : rounded(quotient));
     if (!(steps < 0x1p62)) invalid("the range never ends");
     length = static_cast<std::int64_t>(std::max(steps, 0.0));
   } else {

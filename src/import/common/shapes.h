@@ -20,8 +20,9 @@ Value drop_axes(Value x, const Ints& axes);
 Value flipped(Value x);
 // Sizes as a vector.
 Value dims_value(Graph& graph, DType dtype, const Shape& dims);
-// start, start + delta... up to but without limit.
-Value sequence(Value start, Value limit, Value delta);
+// start, start + delta... up to but without limit. Where f32 steps end about at the limit, how they are
+// counted decides whether there is one more.
+Value sequence(Value start, Value limit, Value delta, bool divides_in_f64);
 // One size may be -1, for whatever is left. A zero that is no size stands for x's own.
 Value reshape_inferring(Value x, Shape target, bool zero_is_a_size);
 // No axes means all of size 1.

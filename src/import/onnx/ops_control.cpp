@@ -24,9 +24,20 @@ Items if_else(Context& c) {
   const auto arm = [&](bool is_true) { return c.surroundings.call(is_true ? then_body : else_body, {}, {}); };
   const bool gives_tensors = std::ranges::all_of(then_body.outputs, &ValueProto::is_tensor);
   if (dependence_of(c[0]) != Dependence::data || !gives_tensors) return arm(holds(c[0]));
-  const Values results =
-      branch(c[0], {[&] { return tensors_of(arm(false)); }, [&] { return tensors_of(arm(true)); }});
-  return {results.begin(), results.end()};
+  // An arm need not declare its types, so a sequence may only show once the arm is imported.
+  struct NotTensors {};
+  const auto tensor_arm = [&](bool is_true) {
+    const Items items = arm(is_true);
+    if (!std::ranges::all_of(items, is_tensor)) throw NotTensors{};
+    return tensors_of(items);
+  };
+  try {
+    const Values results =
+        branch(c[0], {[&] { return tensor_arm(false); }, [&] { return tensor_arm(true); }});
+    return {results.begin(), results.end()};
+  } catch (const NotTensors&) {
+    return arm(holds(c[0]));
+  }
 }
 
 // The turns of a Loop or a Scan. `turn` gets its number, the condition and the carried items, and gives the

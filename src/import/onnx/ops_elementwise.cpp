@@ -48,8 +48,11 @@ Results pow(Context& c) {
   if (work == dtype) return power;
   // A GPU's pow may land just under a whole number, which truncation would turn into the one below.
   const Value whole = map(Fn::round, power);
-  return cast(select(map(Fn::at_most, map(Fn::abs, power - whole), map(Fn::abs, whole) * 1e-6), whole, power),
-              dtype);
+  const Value is_near = map(Fn::at_most, map(Fn::abs, power - whole), map(Fn::abs, whole) * 1e-6);
+  // A whole exponent has an exact answer, with more digits than a float may hold.
+  const Value count = cast(clamp(c[1], 0, 8 * byte_width(dtype) - 1), dtype);
+  return select(map(Fn::equal, cast(count, work), c[1]), map(Fn::pow, c[0], count),
+                cast(select(is_near, whole, power), dtype));
 }
 
 // Without fmod, the result takes the divisor's sign.

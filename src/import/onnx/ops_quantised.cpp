@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/common/functions.h"
+#include "import/common/packing.h"
 #include "import/onnx/context.h"
 
 namespace weft::onnx {
@@ -207,6 +208,34 @@ Results dynamic_quantize_mat_mul(Context& c) {
   return scaled_product(c, single(a[0]) - single(a[2]), a[1], 2, 3, 4);
 }
 
+// Each row of input 1 is a column of the matrix, in blocks that have a scale and a zero point each.
+Results mat_mul_n_bits(Context& c) {
+  c.ignore("accuracy_level");  // the least precision that will do
+  const std::int64_t bits = c.integer("bits", 4);
+  const std::int64_t block = c.integer("block_size");
+  const Dim depth = c.integer("K");
+  const Dim columns = c.integer("N");
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("{} bits are not supported", bits);
+  if (c.has(4)) unsupported("the input g_idx is not supported");
+  if (block < 1) invalid("block_size is {}", block);
+  const Dim blocks = ceil_div(depth, block);
+  // Each row ends on a whole byte.
+  const auto unpacked = [&](Value bytes, const Dim& length) {
+    const Dim width = ceil_div(length, 8 / bits);
+    const Value all = unpack(reshape(bytes, {columns, width}), static_cast<int>(bits), DType::u8,
+                             {columns, width * (8 / bits)});
+    return slice_axis(all, 1, 0, length);
+  };
+  const auto by_block = [&](Value x) { return reshape(single(x), {columns, blocks, 1}); };
+  const Value zero = !c.has(3)                ? scalar(c.graph, DType::f32, 1 << (bits - 1))
+                     : is_float(c[3].dtype()) ? by_block(c[3])
+                                              : by_block(unpacked(c[3], blocks));
+  const Value steps = reshape(single(unpacked(c[1], blocks * block)), {columns, blocks, block});
+  const Value rows = reshape((steps - zero) * by_block(c[2]), {columns, blocks * block});
+  const Value y = c.as("MatMul", {single(c[0]), flipped(slice_axis(rows, 1, 0, depth))});
+  return cast(c.has(5) ? y + single(c[5]) : y, c[0].dtype());
+}
+
 // The float operator whose name follows "QLinear", between dequantising its operands and quantising its
 // result.
 template <std::size_t Operands>
@@ -249,6 +278,7 @@ constexpr Operator kQuantisedOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
     {"com.microsoft.MatMulIntegerToFloat",
      [](Context& c) -> Results { return scaled_product(c, less_zero_point(c, c[0], 4, -1), c[2], 3, 5, 6); }},
+    {"com.microsoft.MatMulNBits", mat_mul_n_bits},
     {"com.microsoft.QGemm", q_gemm},
     {"com.microsoft.QLinearAdd", q_linear<2>},
     {"com.microsoft.QLinearAveragePool", q_linear<1>},

@@ -8,10 +8,9 @@
 namespace weft::onnx {
 namespace {
 
-// Integers go through f32 for a function that only floats have.
-Value on_floats(Fn fn, Value x) {
-  return is_float(x.dtype()) ? map(fn, x) : cast(map(fn, cast(x, DType::f32)), x.dtype());
-}
+// f32 would lose the last digits of an integer.
+Value as_real(Value x) { return is_float(x.dtype()) ? x : cast(x, DType::f64); }
+Value on_floats(Fn fn, Value x) { return cast(map(fn, as_real(x)), x.dtype()); }
 
 template <Fn F>
 Value plain(Value x, const Ints& axes) {
@@ -24,7 +23,7 @@ Value l2(Value x, const Ints& axes) { return on_floats(Fn::sqrt, sum_square(x, a
 Value log_sum(Value x, const Ints& axes) { return on_floats(Fn::log, reduce(Fn::add, x, axes)); }
 
 Value log_sum_exp(Value x, const Ints& axes) {
-  const Value real = is_float(x.dtype()) ? x : cast(x, DType::f32);
+  const Value real = as_real(x);
   const Value top = reduce(Fn::max, real, axes);
   const Value shift = select(map(Fn::equal, map(Fn::abs, top), INFINITY), scalar_like(top, 0), top);
   return cast(log_sum(map(Fn::exp, real - shift), axes) + shift, x.dtype());

@@ -86,7 +86,7 @@ constexpr Operator kShapeOperators[] = {
        return broadcast(c[0], broadcast_shapes(c.graph, c[0].shape(), c.dims(1)));
      }},
     {"Flatten", flatten},
-    {"Range", [](Context& c) -> Results { return sequence(c[0], c[1], c[2]); }},
+    {"Range", [](Context& c) -> Results { return sequence(c[0], c[1], c[2], true); }},
     {"Reshape",
      [](Context& c) -> Results { return reshape_inferring(c[0], c.dims(1), c.flag("allowzero")); }},
     {"Shape", shape},

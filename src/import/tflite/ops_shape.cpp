@@ -10,7 +10,9 @@ Results broadcast_args(Context& c) {
   return dims_value(c.graph, c[0].dtype(), broadcast_shapes(c.graph, c.dims(0), c.dims(1)));
 }
 
-Results range_of(Context& c) { return sequence(reshape(c[0], {}), reshape(c[1], {}), reshape(c[2], {})); }
+Results range_of(Context& c) {
+  return sequence(reshape(c[0], {}), reshape(c[1], {}), reshape(c[2], {}), false);
+}
 
 // The target is an input if that is a vector of i32, and else an option, in which [0] once meant a scalar.
 Results reshape_to(Context& c) {
