@@ -144,8 +144,9 @@ class Loop {
     if (element<std::int64_t>(host_tensor(goes_on_), 0) == 0) return false;
     const Values next = step(carried_);
     for (std::size_t i = 0; i < carried_.size(); ++i) carried_[i] = folded(next[i]);
-    for (std::size_t i = 0; i < pieces_.size(); ++i)
+    for (std::size_t i = 0; i < pieces_.size(); ++i) {
       pieces_[i].push_back(stretched(next[carried_.size() + i], 1));
+    }
     goes_on_ = as_condition(parts_.condition(carried_));
     ++turns_;
     return true;
@@ -181,8 +182,9 @@ class Loop {
     if (pieces_.empty()) return last;
     const Dim turns = host_dims(last.back()).at(0);
     Values room = counter;
-    for (const Value row : rows)
+    for (const Value row : rows) {
       room.push_back(broadcast(scalar_like(row, 0), {turns, product(row.shape())}));
+    }
     last = remaining_turns(room, [](Values extra, const Values& made) {
       for (std::size_t i = 0; i < made.size(); ++i) {
         const Value row = reshape(made[i], {1, product(made[i].shape())});

@@ -225,8 +225,9 @@ Dependence dependence_of(Value x) {
       if (is_worked || !is_parameter(node)) return Dependence::data;
       found = Dependence::parameters;
     }
-    for (const NodeId operand : node.operands)
+    for (const NodeId operand : node.operands) {
       pending.emplace_back(operand, is_worked || node.op >= Op::reduce);
+    }
   }
   return found;
 }

@@ -56,8 +56,9 @@ Item load_constant(Graph& graph, const Files& files, const SparseProto& tensor) 
   Value rows = load_dense(graph, files, tensor.indexes);
   if (rows.rank() == 2) {
     Ints strides(tensor.dims.size(), 1);
-    for (std::size_t d = strides.size(); d > 1; --d)
+    for (std::size_t d = strides.size(); d > 1; --d) {
       strides[d - 2] = checked_mul(strides[d - 1], tensor.dims[d - 1]);
+    }
     rows = reduce(Fn::add, rows * dims_value(graph, rows.dtype(), to_shape(strides)), {1});
   }
   const Dim count = product(values.shape());

@@ -131,12 +131,13 @@ Ints one_each(Context& c, std::string_view name, std::size_t count) {
 }
 
 // `items` are the states and then the scanned inputs. Only the first `length` rows count, if there is one.
-Items scan_rows(Context& c, const Items& items, std::optional<Dim> length) {
+Items scan_rows(Context& c, const Items& items, const std::optional<Dim>& length) {
   const GraphProto& body = c.body("body");
   const std::int64_t scanned = c.integer("num_scan_inputs");
   const std::int64_t states = std::ssize(items) - scanned;
-  if (scanned < 1 || states < 0 || std::ssize(body.outputs) < states)
+  if (scanned < 1 || states < 0 || std::ssize(body.outputs) < states) {
     invalid("num_scan_inputs is {}", scanned);
+  }
   const Ints axes = one_each(c, "scan_input_axes", scanned);
   const Ints directions = one_each(c, c.opset < 9 ? "directions" : "scan_input_directions", scanned);
   Values inputs = tensors_of(std::span(items).subspan(states));
@@ -179,8 +180,9 @@ Items scan_batches(Context& c) {
   for (std::int64_t batch = 0; batch < std::ssize(lengths); ++batch) {
     if (fixed({longest - lengths[batch]})[0] < 0) invalid("the lengths are {}", lengths);
     Items own;
-    for (const Value x : inputs)
+    for (const Value x : inputs) {
       own.emplace_back(take_checked(x, dim_value(c.graph, DType::i32, batch), resolve_axis(0, x.rank())));
+    }
     const Values results = tensors_of(scan_rows(c, own, lengths[batch]));
     for (std::int64_t i = 0; i < std::ssize(results); ++i) {
       Shape after(results[i].rank());

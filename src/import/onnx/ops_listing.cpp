@@ -44,7 +44,7 @@ Results unique(Context& c) {
   Ints order = range(0, x.rank());
   std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
   const Value moved = transpose(x, order);
-  const Dim count = x.dim(axis);
+  const Dim& count = x.dim(axis);
   const Value listing =
       distinct(reshape(moved, {count, product(std::span(moved.shape()).subspan(1))}), c.flag("sorted", true));
   return {take(x, found_in(listing), axis), cast(found_in(listing), DType::i64),

@@ -144,10 +144,11 @@ Value exact_product(Context& c, std::string_view op_type, Value a, Value b, cons
   const auto base = static_cast<double>(std::bit_floor(static_cast<std::uint64_t>(largest)) * 2);
   Value total = scalar(c.graph, DType::i32, 0);
   double unit = 1;
-  for (; 255 / unit > static_cast<double>(largest); unit *= base) {
+  while (255 / unit > static_cast<double>(largest)) {
     const Value rest = map(Fn::round, a * (1 / base));
     total = total + product_with(a - rest * base) * unit;
     a = rest;
+    unit *= base;
   }
   return total + product_with(a) * unit;
 }

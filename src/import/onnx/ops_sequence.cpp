@@ -8,8 +8,9 @@ namespace {
 std::ptrdiff_t position_in(Context& c, std::size_t input, std::int64_t spare) {
   const std::int64_t length = std::ssize(c.item(0).as_sequence());
   const std::int64_t given = c.has(input) ? fixed(c.dims(input)).at(0) : length - 1 + spare;
-  if (given < -length || given >= length + spare || length + spare == 0)
+  if (given < -length || given >= length + spare || length + spare == 0) {
     invalid("a sequence of {} has no position {}", length, given);
+  }
   return given < 0 ? given + length : given;
 }
 
@@ -32,8 +33,9 @@ Items split_to_sequence(Context& c) {
   Shape lengths = c.has(1) ? c.dims(1) : Shape{1};
   if (!c.has(1) || c[1].rank() == 0) {
     const Ints sizes = fixed({x.dim(axis), lengths[0]});
-    if (sizes[1] < 1 || sizes[0] / sizes[1] > kMaxElements)
+    if (sizes[1] < 1 || sizes[0] / sizes[1] > kMaxElements) {
       invalid("cannot split {} into parts of {}", sizes[0], sizes[1]);
+    }
     lengths.assign(sizes[0] / sizes[1], sizes[1]);
     if (sizes[0] % sizes[1] != 0) lengths.emplace_back(sizes[0] % sizes[1]);
   }
