@@ -99,9 +99,9 @@ std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors) {
 }
 
 // The first layout takes the largest tensors first. That can shut a smaller one out of every arena, so each
-// later layout begins with the tensors that lay in the room which the one before added past the peak. If that
-// stays far off, it starts afresh from the order of the steps, which lets a chain alternate, and then from
-// its reverse.
+// later layout begins with the tensors that took the one before past the peak. If that stays far off, it
+// starts afresh, and moves forward all that lie in the added room, which mends every layer of a deep model at
+// once. The last two starts are the order of the steps, which lets a chain alternate, and its reverse.
 MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
   Ints sizes;
   for (int i = 0; i < std::ssize(tensors); ++i) {
@@ -110,12 +110,14 @@ MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) 
   }
   const std::int64_t peak = peak_live_bytes(tensors);
   const Ints forwards = range(0, std::ssize(tensors));
-  const std::array starts{largest_first(sizes), forwards, Ints(forwards.rbegin(), forwards.rend())};
+  const Ints by_size = largest_first(sizes);
+  const std::array starts{by_size, by_size, forwards, Ints(forwards.rbegin(), forwards.rend())};
   Ints order;
   MemoryPlan best;
   std::int64_t least = INT64_MAX;
   for (int tried = 0; tried < std::ssize(starts) * kLayoutsFromOneStart; ++tried) {
     if (tried % kLayoutsFromOneStart == 0) order = starts[tried / kLayoutsFromOneStart];
+    const bool is_first_start = tried < kLayoutsFromOneStart;
     ArenaLayout layout(tensors, arena_limit);
     std::int64_t total = 0;
     Ints within_peak;  // the arenas' sizes before their total passed it
@@ -127,15 +129,13 @@ MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) 
       total += growth;
       within_peak.resize(layout.plan.arena_bytes.size());
       if (total <= peak) within_peak[arena] += growth;
-      // Moving only those that added the room changes least. Moving all mends every layer of a deep model at
-      // once.
-      const bool moves = offset + sizes[i] > within_peak[arena] && (growth > 0 || tried % 3 == 2);
+      const bool moves = offset + sizes[i] > within_peak[arena] && (growth > 0 || !is_first_start);
       (moves ? costly : others).push_back(i);
     }
     if (total < least) best = std::move(layout.plan);
     least = std::min(least, total);
     // The peak itself is often out of reach, so the percentage of it that is good enough keeps rising.
-    if (least * 100 <= peak * (tried < kLayoutsFromOneStart ? std::min(110 + 2 * tried, 125) : 130)) break;
+    if (least * 100 <= peak * (is_first_start ? std::min(110 + 2 * tried, 125) : 130)) break;
     order = std::move(costly);
     order.insert(order.end(), others.begin(), others.end());
   }
