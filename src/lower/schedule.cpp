@@ -69,7 +69,9 @@ std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Ex
     if (need == Staged::Need::matrices) {
       s.matrix = target.matrix;
       s.subgroup = target.subgroup;
-      for (int* const count : {&s.rows, &s.quads, &s.unroll}) *count *= 16 / target.matrix;
+      // Smaller matrices make the same tile, if there are as many threads to hold it.
+      const int scale = target.subgroup >= 32 ? 16 / target.matrix : 1;
+      for (int* const count : {&s.rows, &s.quads, &s.unroll}) *count *= scale;
     }
     const std::int64_t groups =
         extents.batch * ceil_div(extents.rows, s.tile_rows()) * ceil_div(extents.quads, s.tile_quads());

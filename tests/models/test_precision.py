@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 def test_a_layer_at_f16_is_close_and_takes_half_the_room(tmp_path):
     random = np.random.default_rng(0)
-    x, w = (random.standard_normal(shape, np.float32) for shape in ([192, 96], [96, 128]))
+    x, w = (random.standard_normal(shape, np.float32) for shape in ([384, 96], [96, 128]))
     tensors = [[helper.make_tensor_value_info(name, 1, shape)] for name, shape in (("x", x.shape), ("y", None))]
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["x", "w"], ["y"])], "g", *tensors, [numpy_helper.from_array(w, "w")]

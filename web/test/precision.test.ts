@@ -8,7 +8,7 @@ import { requestAdapter } from './dawn.ts';
 
 globalThis.fetch = async (url) => new Response(readFileSync(url));
 
-const [M, K, N] = [192, 64, 128];
+const [M, K, N] = [384, 64, 128];
 const noise = (length, scale = 1) => Float32Array.from({ length }, (_, i) => Math.sin(i * i + length) * scale);
 const layer = (weights) =>
   new TextEncoder().encode(`func.func @main(%x: tensor<${M}x${K}xf32>) -> tensor<${M}x${N}xf32> {
