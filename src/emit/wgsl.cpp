@@ -113,4 +113,8 @@ class WgslPrinter final : Printer {
 
 std::string print_wgsl(const ir::Kernel& kernel) { return WgslPrinter(kernel).print(); }
 
+std::string with_writable(std::string wgsl, std::size_t binding) {
+  return std::move(wgsl.insert(wgsl.find(str("> t{}:", binding)), "_write"));
+}
+
 }  // namespace weft

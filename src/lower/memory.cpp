@@ -15,6 +15,8 @@ namespace {
 // Up to this many, a tensor that shares no room gets an arena of its own, which binds later ones least.
 constexpr int kFewArenas = 32;
 constexpr int kLayoutsFromOneStart = 12;
+// Of the peak of live tensors.
+constexpr int kMostPercent = 130;
 
 int count_steps(const std::vector<Lifetime>& tensors) {
   int steps = 0;
@@ -86,23 +88,11 @@ MemoryPlan with_arenas_by_size(MemoryPlan plan) {
   return plan;
 }
 
-}  // namespace
-
-std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors) {
-  Ints changes(count_steps(tensors) + 1);
-  for (const Lifetime& tensor : tensors) {
-    changes[tensor.first] += tensor.bytes;
-    changes[tensor.last + 1] -= tensor.bytes;
-  }
-  std::partial_sum(changes.begin(), changes.end(), changes.begin());
-  return std::ranges::max(changes);
-}
-
 // The first layout takes the largest tensors first. That can shut a smaller one out of every arena, so each
 // later layout begins with the tensors that took the one before past the peak. If that stays far off, it
 // starts afresh, and moves forward all that lie in the added room, which mends every layer of a deep model at
 // once. The last two starts are the order of the steps, which lets a chain alternate, and its reverse.
-MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
+MemoryPlan search_layouts(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
   Ints sizes;
   for (int i = 0; i < std::ssize(tensors); ++i) {
     sizes.push_back(tensors[i].bytes);
@@ -135,11 +125,34 @@ MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) 
     if (total < least) best = std::move(layout.plan);
     least = std::min(least, total);
     // The peak itself is often out of reach, so the percentage of it that is good enough keeps rising.
-    if (least * 100 <= peak * (is_first_start ? std::min(110 + 2 * tried, 125) : 130)) break;
+    if (least * 100 <= peak * (is_first_start ? std::min(110 + 2 * tried, 125) : kMostPercent)) break;
     order = std::move(costly);
     order.insert(order.end(), others.begin(), others.end());
   }
   return with_arenas_by_size(std::move(best));
+}
+
+}  // namespace
+
+std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors) {
+  Ints changes(count_steps(tensors) + 1);
+  for (const Lifetime& tensor : tensors) {
+    changes[tensor.first] += tensor.bytes;
+    changes[tensor.last + 1] -= tensor.bytes;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
+
+MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
+  const auto total = [](const MemoryPlan& plan) {
+    return std::reduce(plan.arena_bytes.begin(), plan.arena_bytes.end());
+  };
+  MemoryPlan apart = search_layouts(tensors, arena_limit);
+  if (total(apart) * 100 <= peak_live_bytes(tensors) * kMostPercent) return apart;
+  for (Lifetime& tensor : tensors) tensor.apart_from.clear();
+  MemoryPlan together = search_layouts(tensors, arena_limit);
+  return total(together) < total(apart) ? together : apart;
 }
 
 // Widths are rounded up to a power of two, so that tensors of many shapes share a few textures.

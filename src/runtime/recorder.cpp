@@ -1,6 +1,7 @@
 #include "runtime/recorder.h"
 
 #include "base/math.h"
+#include "emit/shaders.h"
 #include "lower/memory.h"
 
 namespace weft {
@@ -130,7 +131,7 @@ class Recorder {
   }
 
   void add_dispatch(const Fusion::Step& step, const Plan::Dispatch& planned) {
-    CommandList::Dispatch dispatch{.shader = numbering_.shader(planned.shader)};
+    CommandList::Dispatch dispatch;
     if (!target_.draws) {
       const std::int64_t groups = planned.groups.evaluate(symbols_);
       const std::int64_t across =
@@ -138,13 +139,16 @@ class Recorder {
       dispatch.groups_x = word(across);
       dispatch.groups_y = word(ceil_div(groups, across));
     }
+    const Binding result = step.output >= 0 ? list_.outputs[step.output] : binding(step.group.root);
+    std::string shader = planned.shader;
     for (const NodeId tensor : planned.tensors) {
-      if (tensor != ir::kResult) {
-        dispatch.bindings.push_back(binding(tensor));
-      } else {
-        dispatch.bindings.push_back(step.output >= 0 ? list_.outputs[step.output] : binding(step.group.root));
+      const Binding bound = tensor == ir::kResult ? result : binding(tensor);
+      if (tensor != ir::kResult && bound.space == result.space && bound.index == result.index) {
+        shader = with_writable(std::move(shader), dispatch.bindings.size());
       }
+      dispatch.bindings.push_back(bound);
     }
+    dispatch.shader = numbering_.shader(shader);
     if (!planned.uniforms.empty()) dispatch.bindings.push_back(uniforms(planned.uniforms));
     list_.dispatches.push_back(std::move(dispatch));
   }

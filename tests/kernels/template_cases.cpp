@@ -135,6 +135,22 @@ std::vector<Case> map_cases() {
          for (int i = 0; i < 5; ++i) x = composite(Op::layer_norm, x, {i % 2}, 0.1F);
          s.out(x + transpose(early, {1, 0}));
        }},
+      // At these proportions, the memory planner puts results in their operands' buffers.
+      {"transformer_that_shares_buffers",
+       [](Sketch& s) {
+         Value x = matmul(s.in({16, 4}), s.constant({4, 8}));
+         for (int layer = 0; layer < 3; ++layer) {
+           const Value normed = composite(Op::layer_norm, x, {1}, 0.1F);
+           const Value q = matmul(normed, s.constant({8, 8}));
+           const Value k = matmul(normed, s.constant({8, 8}));
+           const Value v = matmul(normed, s.constant({8, 8}));
+           const Value mixed = matmul(composite(Op::softmax, matmul(q, transpose(k, {1, 0})), {1}), v);
+           x = matmul(mixed, s.constant({8, 8})) + x;
+           const Value hidden = matmul(composite(Op::layer_norm, x, {1}, 0.1F), s.constant({8, 32}));
+           x = matmul(hidden, s.constant({32, 8})) + x;
+         }
+         s.out(x);
+       }},
       {"more_groups_than_an_axis_holds",
        [](Sketch& s) {
          s.out(matmul(s.in({66049, 1, 2}), s.in({66049, 2, 1})));
