@@ -27,10 +27,11 @@ int count_steps(const std::vector<Lifetime>& tensors) {
 // Places tensors one at a time, each in the arena that grows least for it.
 class ArenaLayout {
  public:
-  ArenaLayout(const std::vector<Lifetime>& tensors, std::int64_t arena_limit)
+  ArenaLayout(const std::vector<Lifetime>& tensors, std::int64_t arena_limit, bool may_share)
       : plan{.places = std::vector<MemoryPlan::Place>(tensors.size())},
         tensors_(tensors),
         arena_limit_(arena_limit),
+        may_share_(may_share),
         steps_(count_steps(tensors)) {}
 
   // Returns how many bytes that added.
@@ -43,8 +44,9 @@ class ArenaLayout {
     }
     MemoryPlan::Place chosen{arenas, 0};
     std::int64_t least = arenas < kFewArenas ? tensor.bytes : INT64_MAX;
-    for (int arena = 0; arena < arenas && least > 0; ++arena) {
-      if (barred[arena]) continue;
+    for (int turn = 0; turn < arenas * (may_share_ ? 2 : 1) && least > 0; ++turn) {
+      const int arena = turn % arenas;
+      if (barred[arena] != (turn >= arenas)) continue;
       const std::int64_t offset = occupancy_[arena].find_room(tensor.first, tensor.last, tensor.bytes);
       const std::int64_t growth = std::max<std::int64_t>(offset + tensor.bytes - plan.arena_bytes[arena], 0);
       if (growth >= least || offset + tensor.bytes > arena_limit_) continue;
@@ -68,6 +70,7 @@ class ArenaLayout {
  private:
   const std::vector<Lifetime>& tensors_;
   std::int64_t arena_limit_;
+  bool may_share_;  // an arena with an operand, where that saves room
   int steps_;
   std::vector<Occupancy> occupancy_;
 };
@@ -92,7 +95,7 @@ MemoryPlan with_arenas_by_size(MemoryPlan plan) {
 // later layout begins with the tensors that took the one before past the peak. If that stays far off, it
 // starts afresh, and moves forward all that lie in the added room, which mends every layer of a deep model at
 // once. The last two starts are the order of the steps, which lets a chain alternate, and its reverse.
-MemoryPlan search_layouts(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
+MemoryPlan search_layouts(std::vector<Lifetime> tensors, std::int64_t arena_limit, bool may_share) {
   Ints sizes;
   for (int i = 0; i < std::ssize(tensors); ++i) {
     sizes.push_back(tensors[i].bytes);
@@ -108,7 +111,7 @@ MemoryPlan search_layouts(std::vector<Lifetime> tensors, std::int64_t arena_limi
   for (int tried = 0; tried < std::ssize(starts) * kLayoutsFromOneStart; ++tried) {
     if (tried % kLayoutsFromOneStart == 0) order = starts[tried / kLayoutsFromOneStart];
     const bool is_first_start = tried < kLayoutsFromOneStart;
-    ArenaLayout layout(tensors, arena_limit);
+    ArenaLayout layout(tensors, arena_limit, may_share);
     std::int64_t total = 0;
     Ints within_peak;  // the arenas' sizes before their total passed it
     Ints costly;
@@ -144,14 +147,13 @@ std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors) {
   return std::ranges::max(changes);
 }
 
-MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit) {
+MemoryPlan plan_memory(const std::vector<Lifetime>& tensors, std::int64_t arena_limit) {
   const auto total = [](const MemoryPlan& plan) {
     return std::reduce(plan.arena_bytes.begin(), plan.arena_bytes.end());
   };
-  MemoryPlan apart = search_layouts(tensors, arena_limit);
+  MemoryPlan apart = search_layouts(tensors, arena_limit, false);
   if (total(apart) * 100 <= peak_live_bytes(tensors) * kMostPercent) return apart;
-  for (Lifetime& tensor : tensors) tensor.apart_from.clear();
-  MemoryPlan together = search_layouts(tensors, arena_limit);
+  MemoryPlan together = search_layouts(tensors, arena_limit, true);
   return total(together) < total(apart) ? together : apart;
 }
 

@@ -36,7 +36,7 @@ std::int64_t peak_live_bytes(const std::vector<Lifetime>& tensors);
 
 // `apart_from` need be given on one side only, and is given up if it costs over 30% of the peak. No arena is
 // larger than the limit, if no tensor is.
-MemoryPlan plan_memory(std::vector<Lifetime> tensors, std::int64_t arena_limit);
+MemoryPlan plan_memory(const std::vector<Lifetime>& tensors, std::int64_t arena_limit);
 // A draw may not sample its target, so a texture holds one tensor at a time, in its first rows and columns.
 // The tensors come in the order that they are written.
 MemoryPlan plan_textures(const std::vector<Lifetime>& tensors);
