@@ -137,8 +137,9 @@ void add_products(ir::Builder& b, std::span<const Ref> lefts, std::span<const Re
   auto factor = rights.begin();
   for (const Ref sum : sums) {
     Ref value = b.read(sum);
-    for (const Ref x : lefts)
+    for (const Ref x : lefts) {
       value = b.intrinsic(ir::Intrinsic::fma, b.type(sum).scalar, {x, *factor++, value});
+    }
     b.assign(sum, value);
   }
 }

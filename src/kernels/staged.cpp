@@ -98,8 +98,9 @@ class StagedProduct : ProductTile {
 
   Fetched along_columns(const Index& tap, const Expr& depth, const Expr& at) {
     const Expr own = b.clamped(depth, size.depth);
-    if (size.right_is_in_quads)
+    if (size.right_is_in_quads) {
       return {right(tap, own, quad(at) * 4 + ir::lane()), b.below(depth, size.depth)};
+    }
     std::vector<Ref> values(4);
     for (int lane = 0; lane < 4; ++lane) values[lane] = right(tap, own, column(at * 4 + lane));
     return {b.compose(std::move(values)), b.below(depth, size.depth)};
@@ -167,8 +168,9 @@ class StagedProduct : ProductTile {
       std::vector<Ref> rights;
       for (int j = 0; j < schedule.quads; ++j) {
         std::vector<Ref> square(4);
-        for (int i = 0; i < 4; ++i)
+        for (int i = 0; i < 4; ++i) {
           square[i] = b.load_shared(array_, right_address(step * 4 + i, own_quad(j)));
+        }
         for (int i = 0; i < 4; ++i) {
           const auto of = [&](int column) { return b.extract(square[column], i); };
           rights.push_back(size.right_is_transposed ? b.compose({of(0), of(1), of(2), of(3)}) : square[i]);

@@ -83,8 +83,10 @@ std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Ex
                        least_groups * static_cast<double>(target.resident_threads);
     if (fills && !wastes && s.threads() <= kMaxThreads && shared_bytes(s, size) <= target.shared_bytes)
       return s;
+    {
+    }
+    return std::nullopt;
   }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -101,9 +103,10 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
 
   if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, rounds_factors, target))
     return *staged;
-
-  // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
-  ContractSchedule s;
+  {
+    // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
+    ContractSchedule s;
+  }
   for (const Tile& tile : std::span(kTiles).subspan(target.has_many_registers ? 0 : 1)) {
     if (tile.rows > power_of_two(rows, 8) || (tile.quads > 1 && quads < 8)) continue;
     s = {.rows = tile.rows, .quads = tile.quads};

@@ -197,10 +197,11 @@ std::optional<Resolved> Program::resolve(std::span<const Argument> arguments, co
     Facts open = general_facts_;
     open.readings = readings;
     try {
-      if (!variant && knows_more && open.symbols > 0 && !specialise(arguments, open, variant))
+      if (!variant && knows_more && open.symbols > 0 && !specialise(arguments, open, variant)) {
         return std::nullopt;
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): the import at these sizes has the better message
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // The import at these sizes has the better message.
     }
     if (std::optional<Resolved> resolved = if_it_serves(variant, symbols)) return resolved;
   }
@@ -242,8 +243,9 @@ StoredFunction Program::to_store(const std::optional<std::vector<Tensor>>& input
   for (std::size_t i = 0; variant->facts.symbols == 0 && i < graph.inputs.size(); ++i) {
     refine(stored.signature.inputs[i], graph[graph.inputs[i]]);
   }
-  for (std::size_t i = 0; i < outputs().size(); ++i)
+  for (std::size_t i = 0; i < outputs().size(); ++i) {
     refine(stored.signature.outputs[i], graph[graph.outputs[i]]);
+  }
   return stored;
 }
 

@@ -105,8 +105,9 @@ void Verifier::blame(NodeId id, Comparison comparison) {
     for (const NodeId operand : graph_[at].operands) {
       const Node& node = graph_[operand];
       const bool is_given = node.origin != origin || node.operands.empty();
-      if (is_given && splat_of(graph_, operand) == nullptr && !contains(operands, operand))
+      if (is_given && splat_of(graph_, operand) == nullptr && !contains(operands, operand)) {
         operands.push_back(operand);
+      }
     }
   }
   verdict_.node_inputs.clear();

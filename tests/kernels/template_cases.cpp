@@ -426,7 +426,7 @@ std::vector<Variation> half_variations() {
           {"at_f16_in_matrices_of_16", with(16, 32)}};
 }
 
-std::vector<Case> half_cases() {
+std::vector<Case> precision_cases() {
   return {
       {"layers",
        [](Sketch& s) {
@@ -477,7 +477,7 @@ void add_template_cases(std::vector<Case>& cases) {
                           [](Sketch& s) { s.target.retiling = s.webgl2.retiling = Retiling::always; }};
   add_varied(cases, contract_cases(), joined(contract_variations(), staged_variations()));
   add_varied(cases, other_contract_cases(), joined({retiled}, staged_variations()));
-  add_varied(cases, half_cases(), half_variations());
+  add_varied(cases, precision_cases(), half_variations());
   add_varied(cases, row_cases(), row_variations());
 }
 

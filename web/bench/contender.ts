@@ -80,7 +80,9 @@ const jaxJs: Contender = async ({ file, x, shape, integers }) => {
   const model = new ONNXModel(file);
   const run = jax.jit((input: InstanceType<typeof jax.numpy.Array>) => need(model.run({ x: input }).y));
   return async () => [
-    (await run(jax.numpy.array(x, { shape, dtype: integers ? jax.numpy.int32 : jax.numpy.float32 })).data()) as Float32Array,
+    (await run(
+      jax.numpy.array(x, { shape, dtype: integers ? jax.numpy.int32 : jax.numpy.float32 }),
+    ).data()) as Float32Array,
   ];
 };
 

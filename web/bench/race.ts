@@ -24,19 +24,22 @@ async function takeTurn(entry: Entry, run: Run, outcome: Outcome): Promise<void>
 await report(async () => {
   const turns: (() => Promise<void>)[] = [];
   const outcomes: (Outcome | { refusal: string })[] = [];
-  for (const text of query.getAll('entry')) {
+  const enter = async (text: string, retries: number): Promise<Outcome | { refusal: string }> => {
     const entry = await openEntry(text);
+    const outcome: Outcome = { times: [], error: 0 };
+    let hasLoaded = false;
     try {
       const run = await entry.start();
-      const outcome: Outcome = { times: [], error: 0 };
+      hasLoaded = true;
       await takeTurn(entry, run, outcome);
-      outcome.times = [];
-      outcomes.push(outcome);
       turns.push(() => takeTurn(entry, run, outcome));
+      return Object.assign(outcome, { times: [] });
     } catch (error) {
-      outcomes.push({ refusal: String(error).slice(0, 200) });
+      // ONNX Runtime Web's graph capture fails now and then, on a model that it can run.
+      return hasLoaded && retries > 0 ? enter(text, retries - 1) : { refusal: String(error).slice(0, 200) };
     }
-  }
+  };
+  for (const text of query.getAll('entry')) outcomes.push(await enter(text, text.startsWith('ort') ? 3 : 0));
   for (let round = 0; round < ROUNDS; round++) for (const turn of turns) await turn();
   return outcomes;
 });

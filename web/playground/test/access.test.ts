@@ -32,6 +32,7 @@ test('the keyboard alone loads, edits, calls and looks inside', async () => {
   await keyboard.press('ArrowRight');
   await tabTo(button('Measure the kernels'));
   await keyboard.press('Enter');
+  await page.locator('[role=tabpanel]:focus').waitFor();
   await tabTo(page.locator('summary'));
   await keyboard.press('Enter');
   assert.match(await page.locator('pre').textContent(), /^#version 300 es/);

@@ -10,6 +10,7 @@ import { COPY_DST, COPY_SRC, MAP_READ, STORAGE, TENSOR_USAGE, TextureUsage } fro
 import { findHalves, HALF_FEATURES } from './halves.js';
 import { Pass, RunBatch } from './submits.js';
 import { copyUnpadded, stagedBytes, stagedRowBytes, withPaddedRows, writeBuffer, type Memory } from './staging.js';
+import { Waiter } from './wait.js';
 
 const FILTERS = ['validation', 'out-of-memory', 'internal'] as const;
 const RAISED_LIMITS = [
@@ -18,8 +19,6 @@ const RAISED_LIMITS = [
   'maxStorageBuffersPerShaderStage',
   'maxComputeWorkgroupStorageSize',
 ] as const;
-const HURRY_MS = 8;
-const MAX_QUESTIONS = 64;
 const wrappers = new WeakMap<GPUDevice, WebGpu>();
 
 /** New memory is given out a page at a time as it is written, which is best done while the GPU works. */
@@ -41,6 +40,7 @@ export class WebGpu extends Gpu<Memory> {
   readonly maxTextureSize: number;
   readonly #vendor: string;
   readonly #runs = new RunBatch((work) => this.#scoped(work));
+  readonly #waiter: Waiter;
   #halves: Promise<Halves | undefined> | undefined;
   #screen: GPUCanvasContext | undefined;
 
@@ -74,6 +74,7 @@ export class WebGpu extends Gpu<Memory> {
     const info: Partial<GPUAdapterInfo> = (device as Partial<GPUDevice>).adapterInfo ?? {};
     this.device = device;
     this.pass = new Pass(device);
+    this.#waiter = new Waiter(device);
     this.#vendor = info.vendor ?? '';
     this.isSoftware = info.isFallbackAdapter === true || info.architecture === 'swiftshader';
     this.maxTensorBytes = Math.min(device.limits.maxStorageBufferBindingSize, device.limits.maxBufferSize);
@@ -122,7 +123,7 @@ export class WebGpu extends Gpu<Memory> {
   idle(): Promise<unknown> {
     this.flush();
     const done = this.device.queue.onSubmittedWorkDone();
-    void this.#hurry(done);
+    void this.#waiter.hurry(done);
     return done;
   }
 
@@ -214,7 +215,7 @@ export class WebGpu extends Gpu<Memory> {
     });
     try {
       const copies = placed.map((read) => ({ ...read, data: touchedBytes(read.bytes) }));
-      void this.#hurry(mapping);
+      void this.#waiter.hurry(mapping);
       await copied;
       await mapping;
       const mapped = new Uint8Array(staging.memory.getMappedRange());
@@ -263,21 +264,5 @@ export class WebGpu extends Gpu<Memory> {
     const usage = TextureUsage.COPY_DST | TextureUsage.RENDER_ATTACHMENT;
     screen.configure({ device: this.device, format: 'rgba8unorm', alphaMode: 'premultiplied', usage });
     return screen;
-  }
-
-  /**
-   * Left alone, Chromium first looks for finished work after 2 ms, and then each millisecond. It also looks
-   * whenever it is asked something, so a short wait asks. Each question sleeps until its answer comes.
-   */
-  async #hurry(wait: Promise<unknown>): Promise<void> {
-    let deadline = performance.now() + HURRY_MS;
-    const stop = (): void => {
-      deadline = 0;
-    };
-    wait.then(stop, stop);
-    for (let asked = 0; asked < MAX_QUESTIONS && performance.now() < deadline; asked++) {
-      this.device.pushErrorScope('validation');
-      await this.device.popErrorScope().catch(stop);
-    }
   }
 }

@@ -22,6 +22,13 @@ function onKeyDown({ key, currentTarget }: KeyboardEvent): void {
   (currentTarget as HTMLElement).querySelectorAll('button')[position]?.focus();
 }
 
+/** A button that gives way to its result would take the keyboard's place with it. */
+function keepFocus({ currentTarget }: MouseEvent): void {
+  requestAnimationFrame(() => {
+    if (document.activeElement === document.body) (currentTarget as HTMLElement).focus({ preventScroll: true });
+  });
+}
+
 export function Tabs(): JSX.Element {
   const Panel = PANELS[tab.value];
   return (
@@ -44,7 +51,7 @@ export function Tabs(): JSX.Element {
           </button>
         ))}
       </div>
-      <div id="panel" role="tabpanel" aria-label={tab.value}>
+      <div id="panel" role="tabpanel" aria-label={tab.value} tabIndex={-1} onClick={keepFocus}>
         <Panel />
       </div>
     </div>
