@@ -102,9 +102,12 @@ def test_a_subgraph_that_calls_itself(tmp_path):
     assert "deep" in refusal(tmp_path, write(op("STABLEHLO_COMPOSITE", real(3), decompositionSubgraphIndex=0)).pack())
 
 
-def test_a_size_that_only_the_data_tells(tmp_path):
+@pytest.mark.parametrize("host", hosts.HOSTS)
+def test_a_size_that_only_the_data_tells(tmp_path, host):
     size = op("ARG_MAX", real(1, 999), 1, out=Tensor("int32"))
-    assert "computed from the data" in refusal(tmp_path, write(op("FILL", size, 1.0)).pack())
+    writer = write(op("FILL", size, 1.0))
+    content, calls = writer.pack(), writer.calls[None]
+    hosts.assert_close(hosts.run(host, saved(tmp_path, content), calls), expected(content, calls), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("share", [0.001, 0.01, 0.5, 0.99])
