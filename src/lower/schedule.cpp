@@ -81,12 +81,11 @@ std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Ex
         3 * round_up(std::max<std::int64_t>(extents.steps, 1), s.turn_steps()) > 4 * extents.steps;
     const bool fills = static_cast<double>(groups) * kThreadsInCore >=
                        least_groups * static_cast<double>(target.resident_threads);
-    if (fills && !wastes && s.threads() <= kMaxThreads && shared_bytes(s, size) <= target.shared_bytes)
+    if (fills && !wastes && s.threads() <= kMaxThreads && shared_bytes(s, size) <= target.shared_bytes) {
       return s;
-    {
     }
-    return std::nullopt;
   }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -101,12 +100,12 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
   const std::int64_t quads = ceil_div(guards.ceiling(size.columns), 4);
   const std::int64_t steps = ceil_div(guards.ceiling(size.depth), 4);
 
-  if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, rounds_factors, target))
+  if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, rounds_factors, target)) {
     return *staged;
-  {
-    // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
-    ContractSchedule s;
   }
+
+  // The largest tile that fills the GPU, with the sum split between slices of threads where that helps.
+  ContractSchedule s;
   for (const Tile& tile : std::span(kTiles).subspan(target.has_many_registers ? 0 : 1)) {
     if (tile.rows > power_of_two(rows, 8) || (tile.quads > 1 && quads < 8)) continue;
     s = {.rows = tile.rows, .quads = tile.quads};

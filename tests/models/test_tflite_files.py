@@ -104,7 +104,7 @@ def test_a_subgraph_that_calls_itself(tmp_path):
 
 @pytest.mark.parametrize("host", hosts.HOSTS)
 def test_a_size_that_only_the_data_tells(tmp_path, host):
-    size = op("ARG_MAX", real(1, 999), 1, out=Tensor("int32"))
+    size = op("ARG_MAX", real(1, 999), 1, out=Tensor("int32"), outputType=2)
     writer = write(op("FILL", size, 1.0))
     content, calls = writer.pack(), writer.calls[None]
     hosts.assert_close(hosts.run(host, saved(tmp_path, content), calls), expected(content, calls), rtol=0, atol=0)
