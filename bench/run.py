@@ -8,13 +8,27 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import decoding
 import first_result
+import huge
 import lab
 import races
 import yardstick
 from browser import find_chromium, run_page
 
-PARTS = ["webgpu", "webgl2", "tflite", "f16", "batches", "first", "lab-webgpu", "lab-webgl2", "large"]
+PARTS = [
+    "webgpu",
+    "webgl2",
+    "tflite",
+    "f16",
+    "batches",
+    "first",
+    "lab-webgpu",
+    "lab-webgl2",
+    "large",
+    "decoding",
+    "huge",
+]
 
 
 def describe_machine(site: Path) -> dict[str, Any]:
@@ -42,6 +56,12 @@ def prepare_models(args: argparse.Namespace) -> None:
 
 def measure(part: str, args: argparse.Namespace) -> tuple[Any, str, bool]:
     """Gives the figures, their table, and whether all of Weft's results were right."""
+    if part == "decoding":
+        texts = decoding.measure(args.site, args.models, args.timeout, decoding.MODELS, decoding.Course())
+        return texts, decoding.table(texts, decoding.Course()), decoding.is_right(texts)
+    if part == "huge":
+        found = huge.measure(args.site, args.models, args.timeout)
+        return found, huge.table(found), huge.is_right(found)
     if part == "large":
         products = lab.measure_large(args.site, args.timeout)
         return products, lab.large_table(products), lab.is_right(products)

@@ -30,8 +30,7 @@ double seconds_for(webgpu::Gpu& gpu, std::int64_t side, Value (*function)(Value)
   const Instance instance{graph, {}};
   GpuCompiler compiler(gpu.target());
   webgpu::Executor executor(gpu, compiler);
-  const webgpu::Executor::Call call =
-      executor.prepare(compiler.record(instance), {&x, 1}, instance.output_types());
+  const webgpu::Executor::Call call = executor.prepare(compiler.record(instance), instance.output_types());
   gpu.write(call.inputs[0], x.bytes());
   double least = INFINITY;
   for (int trial = 0; trial < kTrials; ++trial) {

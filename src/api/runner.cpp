@@ -3,14 +3,14 @@
 namespace weft {
 
 std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs, Timeline* timeline) {
-  return run_to_end(
-      call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
-        const webgpu::Executor::Call* prepared =
-            stage.why_on_cpu.empty() ? &prepare({stage.graph, symbols}, operands, timeline) : nullptr;
-        const Phase phase(timeline, "first run");
-        return prepared != nullptr ? executor_.run(*prepared, operands)
-                                   : own_copies(run_on_reference(stage, symbols, operands));
-      });
+  return run_to_end(call, inputs,
+                    [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
+                      const webgpu::Executor::Call* prepared =
+                          stage.why_on_cpu.empty() ? &prepare({stage.graph, symbols}, timeline) : nullptr;
+                      const Phase phase(timeline, "first run");
+                      return prepared != nullptr ? executor_.run(*prepared, operands)
+                                                 : own_copies(run_on_reference(stage, symbols, operands));
+                    });
 }
 
 std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<Tensor>& inputs,
@@ -22,7 +22,7 @@ std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<T
         const Instance instance{stage.graph, symbols};
         const CommandList list = compiler_.record(instance);
         const std::vector<StepDescription> steps = describe_dispatches(compiler_.plan(instance), symbols);
-        const webgpu::Executor::Call& prepared = prepare(instance, operands, nullptr);
+        const webgpu::Executor::Call& prepared = prepare(instance, nullptr);
         // The plain run gives the next stage its inputs, and leaves the GPU as a steady run finds it.
         std::vector<Tensor> results = executor_.run(prepared, operands);
         const double start = timeline.now();
@@ -36,8 +36,7 @@ std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<T
   return kernels;
 }
 
-const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, std::span<const Tensor> inputs,
-                                                 Timeline* timeline) {
+const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, Timeline* timeline) {
   const Prepared* known = calls_.find([&](const Prepared& p) {
     return p.instance.graph == instance.graph && p.instance.symbols == instance.symbols;
   });
@@ -45,7 +44,7 @@ const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, std::
   const CommandList list = in_phase(timeline, "lowering", [&] { return compiler_.record(instance); });
   in_phase(timeline, "shader compile", [&] { executor_.compile_missing(list); });
   const Phase phase(timeline, "upload");
-  const Prepared& added = calls_.add({instance, executor_.prepare(list, inputs, instance.output_types())});
+  const Prepared& added = calls_.add({instance, executor_.prepare(list, instance.output_types())});
   // Otherwise the weights would travel as a part of the run.
   if (timeline != nullptr) executor_.finish_uploads();
   return added.call;

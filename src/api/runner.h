@@ -35,8 +35,7 @@ class GpuRunner {
     webgpu::Executor::Call call;
   };
 
-  const webgpu::Executor::Call& prepare(const Instance& instance, std::span<const Tensor> inputs,
-                                        Timeline* timeline);
+  const webgpu::Executor::Call& prepare(const Instance& instance, Timeline* timeline);
 
   webgpu::Gpu gpu_;
   GpuCompiler compiler_;

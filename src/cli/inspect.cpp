@@ -39,7 +39,7 @@ struct Report {
 
 void report_stage(Report& report, GpuCompiler& compiler, const Instance& instance,
                   std::set<std::uint32_t>& weights) {
-  const CommandList list = compiler.record(instance);
+  const CommandList& list = compiler.record(instance);
   const Plan& plan = compiler.plan(instance);
   report.guards.insert(report.guards.end(), plan.guards.begin(), plan.guards.end());
   auto next = list.dispatches.begin();

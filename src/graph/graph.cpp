@@ -128,4 +128,10 @@ std::vector<int> count_uses(const Graph& graph) {
   return uses;
 }
 
+bool is_appending(const Graph& graph, const Node& node) {
+  if (node.op != Op::concat || node.operands.size() != 2) return false;
+  const Node& first = graph[node.operands[0]];
+  return first.op == Op::input && !first.shape[node.axes[0]].is_constant();
+}
+
 }  // namespace weft

@@ -154,6 +154,9 @@ class Graph {
 // How often each node is an output or a measure, or an operand of a node that one needs. Zero means dead.
 std::vector<int> count_uses(const Graph& graph);
 
+// Whether the node is an input of open length with one piece joined to it, as a decoder's keys are.
+bool is_appending(const Graph& graph, const Node& node);
+
 // Throws if a node's type, shape or fields do not follow from its operands.
 void verify(const Graph& graph);
 

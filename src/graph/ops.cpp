@@ -392,6 +392,10 @@ Value pool(Fn fn, Value x, std::vector<WindowAxis> window) {
   return make(*x.graph, std::move(node));
 }
 
+Value retile(Value x) {
+  return make(*x.graph, {.op = Op::retile, .dtype = x.dtype(), .shape = x.shape(), .operands = {x.id}});
+}
+
 Value composite(Op op, Value x, Ints axes, float epsilon) {
   require_float(x);
   Node node = derived(op, x);

@@ -89,6 +89,7 @@ Value matmul(Value a, Value b);
 Value conv(Value x, Value filter, std::vector<WindowAxis> window, std::int64_t groups);
 // fn is add or max.
 Value pool(Fn fn, Value x, std::vector<WindowAxis> window);
+Value retile(Value x);
 Value composite(Op op, Value x, Ints axes, float epsilon = 0);
 
 // False if the two must differ. Where that depends on the open dims, assumes that they do not.

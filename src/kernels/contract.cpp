@@ -59,7 +59,7 @@ class DirectProduct : ProductTile {
 
   void sum_depth(const Index& tap, const Expr& share, int shares) {
     const Dim steps = size.depth / 4;
-    const int unroll = steps.is_multiple_of(std::int64_t{shares} * schedule.unroll) ? schedule.unroll : 1;
+    const int unroll = steps.is_multiple_of(schedule.unroll) ? schedule.unroll : 1;
     b.loop(ceil_div(steps / unroll - share, shares), [&](const Expr& turn) {
       for (int i = 0; i < unroll; ++i) accumulate(tap, ((turn * shares + share) * unroll + i) * 4, 4);
     });

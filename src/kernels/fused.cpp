@@ -30,13 +30,38 @@ ir::Type type_at(const Node& node, const Index& index) {
   return {register_type(node.dtype), has_lane(index) ? 4 : 1};
 }
 
+// Where the packed element lies that this one is expanded from.
+std::optional<Expr> packed_position(const Graph& graph, const StorageMap& storage, NodeId id, Index index) {
+  id = resolve(graph, storage, id, index);
+  const Node& node = graph[id];
+  if (const std::optional<Storage>& where = storage[id]) {
+    if (!is_packed(where->dtype) || where->is_halved) return std::nullopt;
+    return flatten(index, where->shape);
+  }
+  if (node.op == Op::concat) index[node.axes[0]] = 0;
+  if (node.op != Op::concat && !is_elementwise(node.op)) return std::nullopt;
+  // Scales and zero points are broadcast.
+  const auto source = std::ranges::find_if(node.operands, [&](NodeId operand) {
+    return graph[operand].op != Op::broadcast && splat_of(graph, operand) == nullptr;
+  });
+  return source == node.operands.end() ? std::nullopt : packed_position(graph, storage, *source, index);
+}
+
 }  // namespace
+
+bool is_expanded(const Graph& graph, const StorageMap& storage, NodeId id) {
+  return packed_position(graph, storage, id, Index(graph[id].shape.size())).has_value();
+}
 
 bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, int axis) {
   const std::optional<Storage>& own = storage[id];
   const Shape& shape = own ? own->shape : graph[id].shape;
   if (!shape[axis].is_multiple_of(4)) return false;
   Index index = quad_along(shape, axis);
+  if (const std::optional<Expr> position = packed_position(graph, storage, id, index)) {
+    const Expr span = position->with_index(ir::kLane, 3) - position->with_index(ir::kLane, 0);
+    return span.is_constant() && span.constant() >= 0 && span.constant() < 4;
+  }
   const std::optional<Storage>& base = storage[resolve(graph, storage, id, index)];
   return base && base->squared_axes == 0 && quad_of(flatten(index, base->shape));
 }
@@ -181,7 +206,8 @@ void Fused::store(const Index& index, Ref value) {
   for (const NodeId view : group.views) target = view_target(graph, graph[view], target);
   // Fusion follows only elementwise ops and these views, so the element asked for is this one.
   compute_anchor = [value](const Index&) { return value; };
-  store_result(b, destination, target, compute(group.root, target));
+  const Index place = place_of(destination, graph[group.root].shape, target);
+  store_result(b, destination, place, compute(group.root, target));
 }
 
 }  // namespace weft

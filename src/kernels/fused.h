@@ -20,6 +20,8 @@ struct Group {
   bool rounds_factors = false;  // the anchor is a product that may multiply in f16
 };
 
+// Whether a node that is not in memory is computed from packed elements that are.
+bool is_expanded(const Graph& graph, const StorageMap& storage, NodeId id);
 // Whether four neighbours along `axis` of a node come from memory in one load.
 bool loads_as_vector(const Graph& graph, const StorageMap& storage, NodeId id, int axis);
 

@@ -81,15 +81,20 @@ void map_template(Fused& k, const FoldGrid& fold) {
       write_texel(k, *texture, {k.b.index(own % width, width), own / width});
     });
   }
-  const Dim count = product(where.shape);
+  const Shape& shape = where.first.empty() ? where.shape : k.graph[k.group.root].shape;
+  const Dim count = product(shape);
   const int width = byte_width(where.dtype);
   const int whole_words = width == 4 && count.is_multiple_of(4) ? 4 : 1;
   const int per_thread = width < 4 ? 4 / width : whole_words;
   for_each_thread(k, ceil_div(count, per_thread), fold, [&](const Expr& own) {
-    if (width < 4) return k.b.store(own, packed_word(k, own));
+    const auto address = [&](const Expr& position) {
+      if (where.first.empty()) return position;
+      return flatten(place_of(where, shape, unflatten(position, shape)), where.shape);
+    };
+    if (width < 4) return k.b.store(address(own * per_thread) / per_thread, packed_word(k, own));
     const Expr position = per_thread == 4 ? own * 4 + ir::lane() : own;
-    const ir::Ref value = k.result(unflatten(position, where.shape));
-    store_result(k.b, {where.dtype, {count}}, {position}, value);
+    const ir::Ref value = k.result(unflatten(position, shape));
+    store_result(k.b, {where.dtype, {product(where.shape)}}, {address(position)}, value);
   });
 }
 

@@ -22,6 +22,7 @@ ContractSize contract_size(const Graph& graph, const StorageMap& storage, const 
                            (node.groups == 1 || size.columns.is_multiple_of(4));
   size.right_is_transposed =
       !size.right_is_in_quads && loads_as_vector(graph, storage, node.operands[1], last - 1);
+  size.right_is_packed = is_expanded(graph, storage, node.operands[1]);
   return size;
 }
 

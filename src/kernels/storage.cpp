@@ -67,7 +67,13 @@ Ref load_from_buffer(ir::Builder& b, int tensor, const Storage& where, const Exp
   }
   return each_lane(b, {position}, [&](const Index& at) {
     if (!is_packed(dtype) || where.is_halved) return b.load(tensor, {dtype}, at[0]);
-    return unpack_element(b, b.load(tensor, {DType::u32}, at[0] / (4 / byte_width(dtype))), dtype, at[0]);
+    const Expr word = at[0] / (4 / byte_width(dtype));
+    // Neighbouring words share a load, if it is known which of a vector's each one is.
+    const Expr lane = word % 4;
+    const Ref bits = lane.is_constant() ? b.extract(b.load(tensor, {DType::u32, 4}, word / 4),
+                                                    static_cast<int>(lane.constant()))
+                                        : b.load(tensor, {DType::u32}, word);
+    return unpack_element(b, bits, dtype, at[0]);
   });
 }
 
@@ -115,7 +121,11 @@ Storage in_squares(const Node& node, int row_axes) {
 }
 
 Index place_of(const Storage& where, const Shape& shape, const Index& element) {
-  if (where.squared_axes == 0) return element;
+  if (where.squared_axes == 0) {
+    Index place = element;
+    for (std::size_t d = 0; d < where.first.size(); ++d) place[d] = place[d] + where.first[d];
+    return place;
+  }
   const std::size_t last = shape.size() - 1;
   const std::size_t first = last - where.squared_axes;
   const Dim pairs = ceil_div(product(axes_between(shape, first, last)), 2);

@@ -21,7 +21,8 @@ struct Texture {
   Dim width() const { return columns * fold; }
 };
 
-// Row-major over `shape`, whose last axis may be longer than the node's. What lies in that room is garbage.
+// Row-major over `shape`, which may be larger than the node's. What lies in that room is garbage, or another
+// node's.
 struct Storage {
   DType dtype = DType::f32;
   Shape shape;
@@ -30,6 +31,7 @@ struct Storage {
   // are a square of two rows by two columns.
   int squared_axes = 0;
   bool is_halved = false;  // an f32 weight held as f16, for shaders that have that type
+  Index first;             // if there is one, the place of the node's first element
 
   Dim texels(Format format) const;
 };

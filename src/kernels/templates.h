@@ -29,6 +29,7 @@ struct ContractSize {
   std::int64_t taps = 1;
   bool right_is_in_quads = false;    // four columns of the right operand are one load
   bool right_is_transposed = false;  // or four steps of its depth are
+  bool right_is_packed = false;      // it is expanded from narrower elements as it is loaded
 };
 
 // Every figure is a power of two. With subgroup matrices, a subgroup stands where a thread does here, and a

@@ -28,11 +28,14 @@ class Fuser {
         target_(target),
         boundary_(boundary),
         max_reads_(target.bindings - 1),
-        nodes_(graph_.size()) {}
+        nodes_(graph_.size()),
+        written_(graph_.outputs) {}
 
   void run() {
     find_splats();
+    store_caches();
     find_users();
+    find_expansions();
     claim_outputs();
     // Where two anchors meet, as in a residual block, the later one takes what follows.
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
@@ -66,6 +69,8 @@ class Fuser {
   struct State {
     bool live = false;
     bool is_splat = false;
+    bool is_cache = false;
+    std::set<NodeId> expands;  // if it only expands packed elements, all that it loads
     std::vector<NodeId> users;
     bool is_output = false;
     int output = -1;     // the output that its own kernel writes
@@ -81,7 +86,8 @@ class Fuser {
     return std::ranges::count_if(fusion_.storage, [](const auto& storage) { return storage.has_value(); });
   }
   bool is_computed(NodeId id) const {
-    return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input && !nodes_[id].is_splat;
+    return nodes_[id].live && !fusion_.is_weight[id] && graph_[id].op != Op::input && !nodes_[id].is_splat &&
+           !nodes_[id].is_cache;
   }
 
   // A view whose readers load what lies below it.
@@ -113,8 +119,40 @@ class Fuser {
     }
   }
 
+  // A cache is read as an input is, once its new piece has been written as an output is.
+  void store_caches() {
+    for (const Cache& cache : fusion_.caches) {
+      const NodeId id = graph_.outputs[cache.output];
+      nodes_[id].is_cache = true;
+      fusion_.storage[id] = Storage{graph_[id].dtype, graph_[id].shape};
+      written_[cache.output] = graph_[id].operands[1];
+    }
+  }
+
+  // Storing such a value would write and read several times the bytes that it comes from.
+  void find_expansions() {
+    std::vector<NodeId> base(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_[id];
+      base[id] = is_view(node.op) && !fusion_.is_weight[id] ? base[node.operands[0]] : id;
+      if (!is_computed(id) || !(is_elementwise(node.op) || node.op == Op::concat)) continue;
+      std::set<NodeId> loads;
+      bool expands = false;
+      for (const NodeId operand : node.operands) {
+        const NodeId below = base[operand];
+        const std::set<NodeId>& deeper = nodes_[below].expands;
+        const bool is_source = node.is_constant ? graph_[below].op == Op::retile || !deeper.empty()
+                                                : nodes_[below].is_cache && node.op == Op::cast;
+        expands = expands || (is_source && (is_packed(graph_[below].dtype) || !deeper.empty()));
+        loads.insert(deeper.begin(), deeper.end());
+        if (deeper.empty() && !nodes_[below].is_splat) loads.insert(below);
+      }
+      if (expands) nodes_[id].expands = std::move(loads);
+    }
+  }
+
   void find_users() {
-    for (const NodeId id : graph_.outputs) nodes_[id].live = nodes_[id].is_output = true;
+    for (const NodeId id : written_) nodes_[id].live = nodes_[id].is_output = true;
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (!nodes_[id].live) continue;
@@ -148,14 +186,14 @@ class Fuser {
         position < boundary_.outputs.size() ? boundary_.outputs[position].format : Format::none;
     if (target_.draws || format == Format::none) return true;
     const Node& node = graph_[id];
-    return nodes_[id].users.empty() && std::ranges::count(graph_.outputs, id) == 1 &&
+    return nodes_[id].users.empty() && std::ranges::count(written_, id) == 1 &&
            (channels(format) == 1 || (node.op == Op::matmul && node.shape.back().is_multiple_of(4)));
   }
 
   // An output is written by its own kernel where it can be, and otherwise by a copy.
   void claim_outputs() {
     for (int position = 0; position < std::ssize(graph_.outputs); ++position) {
-      const NodeId id = graph_.outputs[position];
+      const NodeId id = written_[position];
       if (is_computed(id) && !is_packed(graph_[id].dtype) && nodes_[id].output < 0 &&
           can_write(id, position)) {
         nodes_[id].output = position;
@@ -174,7 +212,13 @@ class Fuser {
   void grow_epilogue(NodeId anchor) {
     std::vector<NodeId> members{anchor};
     std::set<NodeId> waiting(nodes_[anchor].users.begin(), nodes_[anchor].users.end());
-    std::set<NodeId> side_operands(graph_[anchor].operands.begin(), graph_[anchor].operands.end());
+    std::set<NodeId> side_operands;
+    for (const NodeId operand : graph_[anchor].operands) {
+      NodeId below = operand;
+      while (is_view(graph_[below].op)) below = graph_[below].operands[0];
+      side_operands.insert(nodes_[below].expands.begin(), nodes_[below].expands.end());
+      if (nodes_[below].expands.empty()) side_operands.insert(operand);
+    }
     std::size_t kept = 1;
     bool closed = true;  // all that is waiting reads the last member alone
     while (!waiting.empty() && !nodes_[members.back()].is_output && std::ssize(members) < kMaxInlinedOps) {
@@ -228,7 +272,8 @@ class Fuser {
       // One more load for each element of a sum costs less than a kernel for its smaller terms.
       const bool repeated =
           demand.paths > 1 || (demand.broadcast && (node.op != Op::map || node.fn != Fn::add));
-      if (repeated && !is_view(node.op) && !cheap[id] && nodes_[id].anchor < 0 && may_store(id)) store(id);
+      const bool is_free = is_view(node.op) || cheap[id] || !nodes_[id].expands.empty();
+      if (repeated && !is_free && nodes_[id].anchor < 0 && may_store(id)) store(id);
       if (is_stored(id)) demand = {1, Hasher().add(id).value()};
       if (rereads(node.op)) demand.paths = 2;
       for (std::size_t i = 0; i < node.operands.size(); ++i) {
@@ -281,13 +326,20 @@ class Fuser {
         unsupported("{} reads more tensors than one kernel can bind", node.origin ? *node.origin : "a node");
       }
       store(std::ranges::max(inlined, {}, [&](NodeId part) {
-        return std::pair(binds ? 0 : nodes_[part].reads.size(), nodes_[part].cost);
+        const State& state = nodes_[part];
+        return std::tuple(state.expands.empty(), binds ? 0 : state.reads.size(), state.cost);
       }));
     }
   }
 
   void list_steps() {
     for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (nodes_[id].is_cache) {
+        // What follows may read it, so a copy into it cannot wait for the end.
+        const auto fills = [&](const Fusion::Step& copy) { return graph_.outputs[copy.output] == id; };
+        std::ranges::copy_if(copies_, std::back_inserter(fusion_.steps), fills);
+        std::erase_if(copies_, fills);
+      }
       if (!is_stored(id) || !is_computed(id)) continue;
       const State& state = nodes_[id];
       fusion_.steps.push_back({{.root = id, .anchor = state.anchor, .views = state.views}, state.output});
@@ -301,6 +353,7 @@ class Fuser {
   const Boundary& boundary_;
   int max_reads_;
   std::vector<State> nodes_;
+  std::vector<NodeId> written_;                              // by output
   std::unordered_map<NodeId, std::vector<NodeId>> members_;  // by anchor, those seen so far
   std::vector<Fusion::Step> copies_;
 };
@@ -331,8 +384,11 @@ const std::vector<bool>& WeightFinder::update(const Graph& graph) {
   return weights_;
 }
 
-Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary) {
+Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary,
+            const std::vector<Cache>& caches) {
   Fusion fusion{.graph = prepare_for(graph, target)};
+  fusion.caches = find_caches(fusion.graph);
+  std::erase_if(fusion.caches, [&](const Cache& cache) { return !contains(caches, cache); });
   fusion.storage.resize(fusion.graph.size());
   fusion.is_weight = find_weights(fusion.graph);
   for (NodeId id = 0; id < fusion.graph.size(); ++id) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/fused.h"
-#include "lower/target.h"
+#include "lower/caches.h"
 
 namespace weft {
 
@@ -18,6 +18,7 @@ struct Fusion {
   StorageMap storage;
   std::vector<bool> is_weight;  // computed on the host, once
   std::vector<Step> steps;      // in the order to run them
+  std::vector<Cache> caches;    // the step of such an output writes only the new piece
 };
 
 // The constants that are worked out on the host: all but those that take far more room than what they come
@@ -35,7 +36,8 @@ class WeightFinder {
   std::vector<double> source_;  // the elements of the literals and weights below each node
 };
 
-// Of the boundary, only the formats of the outputs matter.
-Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary = {});
+// Of the boundary, only the formats of the outputs matter. `caches` are those that may grow in place.
+Fusion fuse(const Graph& graph, const Target& target, const Boundary& boundary = {},
+            const std::vector<Cache>& caches = {});
 
 }  // namespace weft

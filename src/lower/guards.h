@@ -13,7 +13,16 @@ namespace weft {
 
 class Guards {
  public:
-  explicit Guards(Ints symbols) : symbols_(std::move(symbols)) {}
+  // Nothing is asked about the `growing` symbols, so that the next token needs no other shader.
+  explicit Guards(Ints symbols, std::vector<int> growing = {})
+      : symbols_(std::move(symbols)), growing_(std::move(growing)) {}
+
+  // Whether `ceiling` is only a guess.
+  bool grows(const Dim& size) const {
+    std::vector<int> used;
+    size.collect_symbols(used);
+    return std::ranges::find_first_of(used, growing_) != used.end();
+  }
 
   bool at_most(const Dim& size, std::int64_t limit) {
     const bool answer = size.evaluate(symbols_) <= limit;
@@ -28,11 +37,17 @@ class Guards {
   // A fixed size itself. For an open one, the next power of four, so that few plans cover every size.
   std::int64_t ceiling(const Dim& size) {
     if (size.is_constant()) return size.constant();
-    const std::int64_t value = size.evaluate(symbols_);
-    std::int64_t limit = 4;
+    constexpr std::int64_t kUsualLength = 512;
+    Ints usual = symbols_;
+    for (const int id : growing_) usual[id] = kUsualLength;
+    const std::int64_t value = size.evaluate(usual);
+    // A decoder spends most of its time on one row.
+    const std::int64_t least = growing_.empty() ? 4 : 1;
+    std::int64_t limit = least;
     while (limit < value) limit = checked_mul(limit, 4);
+    if (grows(size)) return limit;
     at_most(size, limit);
-    if (limit > 4) at_most(size, limit / 4);
+    if (limit > least) at_most(size, limit / 4);
     return limit;
   }
 
@@ -44,6 +59,7 @@ class Guards {
   }
 
   Ints symbols_;
+  std::vector<int> growing_;
   std::vector<Condition> conditions_;
 };
 

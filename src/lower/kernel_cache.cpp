@@ -10,13 +10,14 @@ namespace {
 
 // Structs are taken apart by bindings here, so that a new field does not compile until it is in the key.
 void hash_storage(Hasher& hasher, const Storage& storage) {
-  const auto& [dtype, shape, texture, squared_axes, is_halved] = storage;
+  const auto& [dtype, shape, texture, squared_axes, is_halved, first] = storage;
   hasher.add(static_cast<int>(dtype))
       .add(squared_axes)
       .add(is_halved ? 1 : 0)
       .add(shape.size())
       .add(texture ? 1 : 0);
   for (const Dim& size : shape) hasher.add(size.hash());
+  for (const Expr& coordinate : first) hasher.add(coordinate.hash());
   if (!texture) return;
   const auto& [format, columns, fold] = *texture;
   hasher.add(static_cast<int>(format)).add(columns.hash()).add(fold);

@@ -48,9 +48,34 @@ std::string build(Fused& k, const Target& target, Guards& guards) {
   return str(" threads={}x{}", s.rows_per_group, s.threads_per_row);
 }
 
-void place_tensors(Plan& plan, const Target& target, const Boundary& boundary, std::size_t first_width,
+// Gives each cache's new piece, by output. Caches of one size share a symbol, and so their kernels.
+std::unordered_map<int, Storage> place_caches(Plan& plan, std::size_t first_capacity) {
+  const Graph& graph = plan.fusion->graph;
+  const std::vector<Cache>& caches = plan.fusion->caches;
+  std::unordered_map<int, Storage> pieces;
+  for (const Cache& cache : caches) {
+    const Node& node = graph[graph.outputs[cache.output]];
+    const std::int64_t axis = node.axes[0];
+    const auto alike = std::ranges::find_if(caches, [&](const Cache& other) {
+      const Node& twin = graph[graph.outputs[other.output]];
+      return twin.shape == node.shape && twin.dtype == node.dtype && twin.axes == node.axes;
+    });
+    Storage storage{node.dtype, node.shape};
+    storage.shape[axis] =
+        Expr::symbol(static_cast<int>(first_capacity + (alike - caches.begin())), "capacity");
+    plan.storage[graph.outputs[cache.output]] = storage;
+    storage.first.resize(node.rank());
+    storage.first[axis] = graph[node.operands[0]].shape[axis];
+    pieces[cache.output] = storage;
+  }
+  return pieces;
+}
+
+void place_tensors(Plan& plan, const Target& target, const Boundary& boundary, std::size_t dims,
                    Guards& guards) {
   const Fusion& fusion = *plan.fusion;
+  const std::unordered_map<int, Storage> pieces = place_caches(plan, dims);
+  const std::size_t first_width = dims + fusion.caches.size();
   const auto at_boundary = [&](Storage& storage, const std::vector<Placement>& list, std::size_t position) {
     if (position < list.size() && list[position].format != Format::none) {
       const std::size_t id =
@@ -71,7 +96,7 @@ void place_tensors(Plan& plan, const Target& target, const Boundary& boundary, s
   }
   for (const auto& [group, output] : fusion.steps) {
     const Node& root = fusion.graph[group.root];
-    Storage result{root.dtype, root.shape};
+    Storage result = pieces.contains(output) ? pieces.at(output) : Storage{root.dtype, root.shape};
     if (output >= 0) {
       at_boundary(result, boundary.outputs, output);
       if (!group.is_copy) plan.storage[group.root] = result;
@@ -82,7 +107,11 @@ void place_tensors(Plan& plan, const Target& target, const Boundary& boundary, s
 
 }  // namespace
 
-Ints with_widths(Ints symbols, const Boundary& boundary) {
+Ints plan_symbols(const Fusion& fusion, const Target& target, const Ints& dims, const Boundary& boundary) {
+  Ints symbols = dims;
+  for (const Cache& cache : fusion.caches) {
+    symbols.push_back(capacity_of(fusion.graph[fusion.graph.outputs[cache.output]], target, dims));
+  }
   for (const auto* list : {&boundary.inputs, &boundary.outputs}) {
     for (const Placement& placement : *list) symbols.push_back(placement.width);
   }
@@ -92,7 +121,8 @@ Ints with_widths(Ints symbols, const Boundary& boundary) {
 Plan make_plan(const std::shared_ptr<const Fusion>& fusion, const Target& target, const Ints& symbols,
                const Boundary& boundary) {
   Plan plan{.fusion = fusion, .storage = fusion->storage};
-  Guards guards(with_widths(symbols, boundary));
+  Guards guards(plan_symbols(*fusion, target, symbols, boundary),
+                growing_symbols(fusion->graph, fusion->caches));
   place_tensors(plan, target, boundary, symbols.size(), guards);
   KernelCache kernels;
   for (std::size_t i = 0; i < fusion->steps.size(); ++i) {

@@ -26,8 +26,9 @@ struct Plan {
   std::vector<Condition> guards;  // the sizes that it serves
 };
 
-// A plan's symbols are a call's open dims, and then the width of each of the boundary's textures.
-Ints with_widths(Ints symbols, const Boundary& boundary);
+// A plan's symbols are a call's open dims, each cache's capacity, and the width of each of the boundary's
+// textures.
+Ints plan_symbols(const Fusion& fusion, const Target& target, const Ints& dims, const Boundary& boundary);
 
 // `symbols` are one call's sizes. They steer the schedules, and the guards say how far those choices hold.
 Plan make_plan(const std::shared_ptr<const Fusion>& fusion, const Target& target, const Ints& symbols,

@@ -6,6 +6,7 @@
 
 #include "graph/composites.h"
 #include "lower/fusion.h"
+#include "lower/packed.h"
 #include "lower/split.h"
 #include "passes/rewrite.h"
 
@@ -102,6 +103,8 @@ Graph prepare_for(const Graph& graph, const Target& target) {
     }
     return split_long_concat(x, target.bindings - 1);
   });
+  // A fragment would expand a weight for each result, as it shares nothing.
+  if (!target.draws) result = keep_weights_packed(result);
   for (NodeId id = 0; id < result.size(); ++id) {
     if (!is_too_large(result[id], target)) continue;
     result = split_large_tensors(result, target);

@@ -23,10 +23,6 @@ double likely(const Shape& shape) {
   return count;
 }
 
-Value retile(Value x) {
-  return make(*x.graph, {.op = Op::retile, .dtype = x.dtype(), .shape = x.shape(), .operands = {x.id}});
-}
-
 // Whether four neighbours along the axis will share a texel.
 bool lies_along(Value x, int axis) {
   Index index = quad_along(with_whole_quads(x.shape(), axis), axis);

@@ -28,7 +28,8 @@ constexpr Tile kTiles[] = {{8, 2, 16, 0.7}, {4, 2, 8, 0.7}, {4, 1, 2, 0.09}, {2,
 // The schedules through shared memory. The first that suits a product is taken, and if none does, a tile
 // above.
 struct Staged {
-  enum class Need : std::uint8_t { matrices, halves, many_registers, transposed_right };
+  // A right operand is costly to load if it is transposed or packed.
+  enum class Need : std::uint8_t { matrices, halves, many_registers, costly_right };
   Need need;
   ContractSchedule schedule;  // for matrices of 16
   double least_groups;        // for each of the GPU's cores
@@ -44,10 +45,10 @@ constexpr Staged kStaged[] = {
     {Staged::Need::halves, {4, 1, 8, 4, 4, 8}, 1.5},
     {Staged::Need::many_registers, {8, 2, 16, 8, 1, 4}, 16},
     {Staged::Need::many_registers, {8, 1, 16, 8, 1, 4}, 8},
-    {Staged::Need::transposed_right, {8, 1, 16, 8, 1, 4}, 4},
-    {Staged::Need::transposed_right, {4, 1, 8, 16, 1, 8}, 0.5},
-    {Staged::Need::transposed_right, {4, 1, 8, 8, 4, 4}, 0.75},
-    {Staged::Need::transposed_right, {4, 1, 4, 4, 8, 2}, 1},
+    {Staged::Need::costly_right, {8, 1, 16, 8, 1, 4}, 4},
+    {Staged::Need::costly_right, {4, 1, 8, 16, 1, 8}, 0.5},
+    {Staged::Need::costly_right, {4, 1, 8, 8, 4, 4}, 0.75},
+    {Staged::Need::costly_right, {4, 1, 4, 4, 8, 2}, 1},
 };
 
 // A product's sizes, as far as a plan knows them.
@@ -62,7 +63,7 @@ std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Ex
                                               bool rounds_factors, const Target& target) {
   constexpr double kThreadsInCore = 768;
   const std::array offered{rounds_factors && target.matrix > 0, rounds_factors, target.has_many_registers,
-                           target.has_many_registers && size.right_is_transposed};
+                           size.right_is_packed || (target.has_many_registers && size.right_is_transposed)};
   for (auto [need, s, least_groups] : kStaged) {
     if (!offered.at(static_cast<std::size_t>(need))) continue;
     s.staged = true;
@@ -93,7 +94,8 @@ std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Ex
 ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
                                  Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
-  constexpr int kMaxSlices = 32;
+  // Attention for one token is a few long sums over the keys, which only more slices can shorten.
+  const int most_slices = guards.grows(size.depth) ? 64 : 32;
   constexpr int kUsualThreads = 128;
   const std::int64_t batch = guards.ceiling(size.batch);
   const std::int64_t rows = guards.ceiling(size.rows);
@@ -110,7 +112,7 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
     if (tile.rows > power_of_two(rows, 8) || (tile.quads > 1 && quads < 8)) continue;
     s = {.rows = tile.rows, .quads = tile.quads};
     const std::int64_t threads = batch * ceil_div(rows, tile.rows) * ceil_div(quads, tile.quads);
-    while (s.slices < kMaxSlices && threads * s.slices < target.resident_threads &&
+    while (s.slices < most_slices && threads * s.slices < target.resident_threads &&
            steps * size.taps / s.slices / 2 >= tile.least_steps) {
       s.slices *= 2;
     }
@@ -126,10 +128,15 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
   const std::int64_t across = ceil_div(quads, s.quads);
   const bool narrow = size.right_is_transposed || round_up(across, 8) * 7 > across * 8 ||
                       batch * down * ceil_div(across, 8) < target.resident_threads / kMaxThreads;
-  s.threads_across = power_of_two(across, narrow ? 4 : 8);
+  s.threads_across = power_of_two(across, std::min(narrow ? 4 : 8, kMaxThreads / s.slices));
   s.threads_down = power_of_two(down, std::max(kUsualThreads / (s.threads_across * s.slices), 1));
   while (target.has_many_registers && s.unroll < 4 && !size.right_is_transposed &&
          steps / s.slices / s.unroll >= 4 && (size.depth / 4).is_multiple_of(2L * s.slices * s.unroll)) {
+    s.unroll *= 2;
+  }
+  // A packed column is read a word at a time, or by one row, 16 bytes of 4-bit elements at a time.
+  while (size.right_is_packed && size.right_is_transposed && s.unroll < (rows == 1 ? 8 : 2) &&
+         steps >= 2L * s.slices * s.unroll && (size.depth / 4).is_multiple_of(2L * s.unroll)) {
     s.unroll *= 2;
   }
   return s;
@@ -148,7 +155,7 @@ RowSchedule choose_schedule(const RowSize& size, const Target& target, Guards& g
   s.threads_per_row = power_of_two(ceil_div(length, steps), kMaxThreads / least_rows);
   s.rows_per_group = std::max(least_rows, power_of_two(rows, std::max(64 / s.threads_per_row, 1)));
   const std::int64_t turns = ceil_div(length, s.threads_per_row);
-  if (turns <= kMaxHeld) s.held = static_cast<int>(turns);
+  if (turns <= kMaxHeld && !guards.grows(size.length)) s.held = static_cast<int>(turns);
   return s;
 }
 

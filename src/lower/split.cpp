@@ -91,6 +91,9 @@ class Divider {
       sizes[0] = length;
       return weight(*x.graph, x.dtype(), sizes, {x.node().range.source, x.node().range.offset + skipped});
     }
+    if (x.op() == Op::retile && x.node().is_constant) {
+      return retile(cut(x.operand(0), part));
+    }
     if (x.op() == Op::transpose && too_large(x)) {
       return transpose(cut(x.operand(0), {x.node().axes[axis], offset, length}), x.node().axes);
     }
@@ -112,8 +115,7 @@ class Divider {
   Value cut_to_reread(Value x, const Part& part) const {
     const Value piece = cut(x, part);
     if (!too_large(x) || is_divided(x) || piece.node().is_constant || too_large(piece)) return piece;
-    return make(*x.graph,
-                {.op = Op::retile, .dtype = x.dtype(), .shape = piece.shape(), .operands = {piece.id}});
+    return retile(piece);
   }
 
   // An elementwise op is cut as its operand was, so that it can stay in that one's kernels.

@@ -39,10 +39,11 @@ struct Target {
 Target webgpu_target(std::string_view vendor, int storage_buffers, std::int64_t binding_bytes);
 Target webgl2_target(std::int64_t texture_size);
 
-// The texture that a caller has a tensor in, or wants it in.
+// Where a caller has a tensor, or wants it.
 struct Placement {
   Format format = Format::none;  // none leaves it to the target
   std::int64_t width = 0;
+  bool is_callers = false;  // an output that goes into memory that is there already
 };
 
 // By position. A list may be short.

@@ -21,7 +21,8 @@ Graph widen_half_floats(const Graph& graph) {
       node.body = body;
       return make(*x.graph, std::move(node));
     }
-    if (node.operands.empty() || node.rounds) return x;
+    // A cache keeps its type, or it could not grow in place.
+    if (node.operands.empty() || node.rounds || is_appending(*x.graph, node)) return x;
     for (NodeId& operand : node.operands) operand = widened({x.graph, operand}).id;
     if (is_half(node.dtype)) node.dtype = DType::f32;
     const Value twin = make(*x.graph, std::move(node));

@@ -17,12 +17,18 @@ std::vector<std::uint32_t> CommandList::encode() const {
       put(b.space, b.index, b.offset, b.bytes, b.texture.format, b.texture.width, b.texture.height);
     }
   };
-  for (const auto* list : {&inputs, &outputs, &arenas}) put_bindings(*list);
+  put(layout);
+  put_bindings(inputs);
+  put_bindings(outputs);
+  put(caches.size());
+  for (const Cache& cache : caches) put(cache.input, cache.output, cache.rows, cache.pitch);
   put(uniforms.size());
   words.insert(words.end(), uniforms.begin(), uniforms.end());
   put(dispatches.size());
+  for (const Dispatch& dispatch : dispatches) put(dispatch.groups_x, dispatch.groups_y);
+  put_bindings(arenas);
   for (const Dispatch& dispatch : dispatches) {
-    put(dispatch.shader, dispatch.groups_x, dispatch.groups_y);
+    put(dispatch.shader);
     put_bindings(dispatch.bindings);
   }
   return words;

@@ -34,15 +34,29 @@ struct CommandList {
     std::vector<Binding> bindings;  // by binding number
   };
 
+  // An output that has `rows` rows, `pitch` bytes apart. Before the dispatches, the driver sees to it that
+  // each starts with that row of the input, which no dispatch binds.
+  struct Cache {
+    std::uint32_t input = 0;
+    std::uint32_t output = 0;
+    std::uint32_t rows = 0;
+    std::uint32_t pitch = 0;
+  };
+
+  // Lists with the same number have the same arenas, shaders and bindings, but for the sizes of inputs and
+  // outputs. So a driver's objects for one serve them all.
+  std::uint32_t layout = 0;
   // The whole of each. An input that nothing reads has no bytes.
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
+  std::vector<Cache> caches;
   std::vector<Binding> arenas;
   std::vector<std::uint32_t> uniforms;  // the contents of one uniform buffer
   std::vector<Dispatch> dispatches;
   std::int64_t peak_live_bytes = 0;  // of the tensors in the arenas, for reports
 
-  // The lists in order, each as its length and then its items. web/src/commands.ts reads this.
+  // Each list is its length and then its items, and what a layout fixes comes last. web/src/commands.ts reads
+  // this.
   std::vector<std::uint32_t> encode() const;
 };
 

@@ -1,12 +1,12 @@
 #include "runtime/gpu_compiler.h"
 
 #include <cmath>
+#include <unordered_set>
 
 #include "base/math.h"
 #include "graph/ops.h"
 #include "lower/split.h"
 #include "reference/evaluate.h"
-#include "runtime/recorder.h"
 
 namespace weft {
 namespace {
@@ -23,16 +23,36 @@ Tensor halved(const Tensor& weight) {
   return half;
 }
 
+// A list without textures asks nothing of a plan.
+Boundary textures_of(Boundary boundary) {
+  for (std::vector<Placement>* list : {&boundary.inputs, &boundary.outputs}) {
+    if (std::ranges::count(*list, Format::none, &Placement::format) == std::ssize(*list)) list->clear();
+  }
+  return boundary;
+}
+
 }  // namespace
 
+const GpuCompiler::Survey& GpuCompiler::survey(const std::shared_ptr<const Graph>& graph) {
+  if (const Survey* known = surveys_.find([&](const Survey& each) { return each.graph == graph; }))
+    return *known;
+  Survey made{.graph = graph, .caches = target_.draws ? std::vector<Cache>() : find_caches(*graph)};
+  std::unordered_set<std::uint64_t> types;
+  for (NodeId id = 0; id < graph->size(); ++id) {
+    const Node& node = (*graph)[id];
+    if (is_view(node.op) || is_static(node.shape)) continue;
+    Hasher type;
+    for (const Dim& size : node.shape) type.add(size.hash());
+    if (types.insert(type.add(byte_width(node.dtype)).value()).second) made.open.push_back(id);
+  }
+  return surveys_.add(std::move(made));
+}
+
 // Only a graph of fixed sizes can have its large tensors split.
-const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
+Instance GpuCompiler::within_limits(const Instance& instance) {
   const Graph& graph = *instance.graph;
-  const auto outgrows = [&](std::int64_t id) {
-    const Node& node = graph[static_cast<NodeId>(id)];
-    return !is_view(node.op) && !is_static(node.shape) && is_too_large(node, target_, &instance.symbols);
-  };
-  if (std::ranges::none_of(range(0, graph.size()), outgrows)) return plan_as_given(instance, boundary);
+  const auto outgrows = [&](NodeId id) { return is_too_large(graph[id], target_, &instance.symbols); };
+  if (std::ranges::none_of(survey(instance.graph).open, outgrows)) return instance;
   const auto* known = at_own_sizes_.find([&](const auto& entry) {
     return entry.first.graph == instance.graph && entry.first.symbols == instance.symbols;
   });
@@ -40,35 +60,49 @@ const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary
     known =
         &at_own_sizes_.add({instance, std::make_shared<const Graph>(with_sizes(graph, instance.symbols))});
   }
-  return plan_as_given({known->second, instance.symbols}, boundary);
+  return {known->second, instance.symbols};
 }
 
-const Plan& GpuCompiler::plan_as_given(const Instance& instance, const Boundary& boundary) {
+Recorder& GpuCompiler::recorder(const Instance& given, const Boundary& boundary, Ints& symbols) {
+  const Instance instance = within_limits(given);
+  const std::vector<Cache> caches = usable_caches(survey(instance.graph).caches, boundary);
+  const Boundary textures = textures_of(boundary);
   const auto same_formats = [](const std::vector<Placement>& a, const std::vector<Placement>& b) {
     return std::ranges::equal(a, b, {}, &Placement::format, &Placement::format);
   };
   // Fusion does not depend on sizes.
   const auto same_fusion = [&](const CachedPlan& cached) {
-    return cached.graph == instance.graph && same_formats(cached.boundary.outputs, boundary.outputs);
+    return cached.graph == instance.graph && cached.caches == caches &&
+           same_formats(cached.boundary.outputs, textures.outputs);
   };
-  const Ints symbols = with_widths(instance.symbols, boundary);
-  const auto serves = [&](const CachedPlan& cached) {
-    return same_fusion(cached) && same_formats(cached.boundary.inputs, boundary.inputs) &&
-           all_hold(cached.plan.guards, symbols);
-  };
-  if (const CachedPlan* cached = plans_.find(serves)) return cached->plan;
   const CachedPlan* sibling = plans_.find(same_fusion);
-  auto fusion = sibling != nullptr ? sibling->plan.fusion
-                                   : std::make_shared<const Fusion>(fuse(*instance.graph, target_, boundary));
-  return plans_.add({instance.graph, boundary, make_plan(fusion, target_, instance.symbols, boundary)}).plan;
+  const auto fusion = sibling != nullptr
+                          ? sibling->recorder.plan().fusion
+                          : std::make_shared<const Fusion>(fuse(*instance.graph, target_, textures, caches));
+  symbols = plan_symbols(*fusion, target_, instance.symbols, textures);
+  const auto serves = [&](const CachedPlan& cached) {
+    return same_fusion(cached) && same_formats(cached.boundary.inputs, textures.inputs) &&
+           all_hold(cached.recorder.plan().guards, symbols);
+  };
+  if (CachedPlan* cached = plans_.find(serves)) return cached->recorder;
+  Recorder made(make_plan(fusion, target_, instance.symbols, textures), target_);
+  return plans_.add({instance.graph, caches, textures, std::move(made)}).recorder;
 }
 
-CommandList GpuCompiler::record(const Instance& instance, const Boundary& boundary) {
-  const Plan& chosen = plan(instance, boundary);
-  const Numbering numbering{
-      .shader = [&](const std::string& text) { return shader_id(text); },
-      .weight = [&](NodeId id, Ints shape) { return weight_id({chosen.fusion, id, std::move(shape)}); }};
-  return record_plan(chosen, target_, with_widths(instance.symbols, boundary), numbering);
+const Plan& GpuCompiler::plan(const Instance& instance, const Boundary& boundary) {
+  Ints symbols;
+  return recorder(instance, boundary, symbols).plan();
+}
+
+const CommandList& GpuCompiler::record(const Instance& instance, const Boundary& boundary) {
+  Ints symbols;
+  Recorder& chosen = recorder(instance, boundary, symbols);
+  const auto weight = [&](NodeId id, Ints shape) {
+    return weight_id({chosen.plan().fusion, id, std::move(shape)});
+  };
+  return chosen.record(symbols, {.shader = [&](const std::string& text) { return shader_id(text); },
+                                 .weight = weight,
+                                 .new_layout = [&] { return ++layouts_; }});
 }
 
 std::uint32_t GpuCompiler::shader_id(const std::string& text) {
@@ -102,7 +136,7 @@ std::optional<std::pair<FileRange, std::int64_t>> GpuCompiler::weight_in_file(st
   const Graph& graph = wanted.fusion->graph;
   const Node* node = &graph[wanted.node];
   if (node->shape != to_shape(wanted.shape) || wanted.is_halved()) return std::nullopt;
-  if (node->op == Op::reshape) node = &graph[node->operands[0]];
+  while (node->op == Op::reshape || node->op == Op::retile) node = &graph[node->operands[0]];
   if (node->op != Op::weight) return std::nullopt;
   return std::pair(node->range, product(wanted.shape) * byte_width(node->dtype));
 }

@@ -219,9 +219,9 @@ WEFT_EXPORT(use_webgl2)(Session* session, Retiling retiling, int texture_size)->
 }
 
 // Says where the next call's next input is, or where its next output should go.
-WEFT_EXPORT(place)(Session* session, bool is_output, Format format, int width)->int {
+WEFT_EXPORT(place)(Session* session, bool is_output, Format format, int width, bool is_callers)->int {
   return answer(*session, [&] {
-    (is_output ? session->boundary.outputs : session->boundary.inputs).push_back({format, width});
+    (is_output ? session->boundary.outputs : session->boundary.inputs).push_back({format, width, is_callers});
     return "null";
   });
 }

@@ -45,7 +45,7 @@ std::string leg_json(Session& session, const Call& call, const Boundary& boundar
     if (stage.why_on_cpu.empty()) {
       const Boundary used{permuted(places, Ints(stage.inputs.begin(), stage.inputs.end())),
                           staging.is_all_on_gpu() ? boundary.outputs : std::vector<Placement>()};
-      const CommandList list = session.compiler->record(part, used);
+      const CommandList& list = session.compiler->record(part, used);
       if (describes) steps = describe_dispatches(session.compiler->plan(part, used), part.symbols);
       for (std::size_t i = 0; i < list.inputs.size(); ++i) {
         if (list.inputs[i].bytes > 0) places[stage.inputs[i]] = placement_of(list.inputs[i]);

@@ -83,7 +83,7 @@ Results on_native_webgpu(const Trial& trial) {
   webgpu::Executor executor(native_gpu(), *trial.compiler);
   Results results;
   for (const Trial::Call& call : trial.calls) {
-    const webgpu::Executor::Call prepared = executor.prepare(call.commands, call.inputs, call.outputs);
+    const webgpu::Executor::Call prepared = executor.prepare(call.commands, call.outputs);
     executor.poison(prepared);
     results.push_back(executor.run(prepared, call.inputs));
   }

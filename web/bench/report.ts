@@ -8,6 +8,10 @@ export async function fetchOk(path: string): Promise<Response> {
   return response;
 }
 
+export async function fetchFloats(path: string): Promise<Float32Array> {
+  return new Float32Array(await (await fetchOk(path)).arrayBuffer());
+}
+
 export async function requestAdapter(): Promise<GPUAdapter> {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter) throw new Error('WebGPU found no adapter');

@@ -16,17 +16,32 @@ export interface Binding {
 
 export interface Dispatch {
   shader: number;
-  /** A draw has none, and covers its last texture. */
-  groups: [x: number, y: number, z?: number];
   bindings: Binding[];
 }
 
-export interface CommandList {
+/** Of workgroups. A draw has none, and covers its last texture. */
+export type Grid = [x: number, y: number, z?: number];
+
+export interface Cache {
+  input: number;
+  output: number;
+  rows: number;
+  pitch: number;
+}
+
+/** What lists for several sizes may share. The sizes of inputs and outputs in it are those of the first. */
+export interface Layout {
+  arenas: Binding[];
+  dispatches: Dispatch[];
+}
+
+export interface CommandList extends Layout {
   inputs: Binding[];
   outputs: Binding[];
-  arenas: Binding[];
+  caches: Cache[];
   uniforms: Uint32Array<ArrayBuffer>;
-  dispatches: Dispatch[];
+  /** By dispatch. */
+  grids: Grid[];
 }
 
 /** What a command list refers to by number. */
@@ -50,25 +65,40 @@ export interface Executor<Memory = unknown> {
   dispose(): void;
 }
 
-export function decodeCommands(bytes: Uint8Array): CommandList {
-  const words = new Uint32Array(bytes.slice().buffer);
-  let at = 0;
-  const word = (): number => present(words[at++]);
-  const list = <T>(item: () => T): T[] => Array.from({ length: word() }, item);
-  const texels = (): Texels | undefined => {
-    const [format, width, height] = [formats[word()], word(), word()];
-    return format && { format, width, height };
-  };
-  const bindings = (): Binding[] =>
-    list(() => ({ space: present(spaces[word()]), index: word(), offset: word(), size: word(), texels: texels() }));
-  return {
-    inputs: bindings(),
-    outputs: bindings(),
-    arenas: bindings(),
-    uniforms: Uint32Array.from(list(word)),
-    dispatches: list(() => ({ shader: word(), groups: [word(), word()], bindings: bindings() })),
-  };
+const MAX_LAYOUTS = 32;
+
+/** Lists that have one layout get the same arrays for it. */
+export class CommandDecoder {
+  readonly #layouts = new Map<number, Layout>();
+
+  decode(bytes: Uint8Array): CommandList {
+    const words = new Uint32Array(bytes.slice().buffer);
+    let at = 0;
+    const word = (): number => present(words[at++]);
+    const list = <T>(item: () => T): T[] => Array.from({ length: word() }, item);
+    const texels = (): Texels | undefined => {
+      const [format, width, height] = [formats[word()], word(), word()];
+      return format && { format, width, height };
+    };
+    const bindings = (): Binding[] =>
+      list(() => ({ space: present(spaces[word()]), index: word(), offset: word(), size: word(), texels: texels() }));
+    const [id, inputs, outputs] = [word(), bindings(), bindings()];
+    const caches = list(() => ({ input: word(), output: word(), rows: word(), pitch: word() }));
+    const length = word();
+    const uniforms = words.slice(at, (at += length));
+    const grids = list((): Grid => [word(), word()]);
+    const layout = this.#layouts.get(id) ?? {
+      arenas: bindings(),
+      dispatches: grids.map(() => ({ shader: word(), bindings: bindings() })),
+    };
+    this.#layouts.set(id, layout);
+    if (this.#layouts.size > MAX_LAYOUTS) this.#layouts.delete(present(this.#layouts.keys().next().value));
+    return { inputs, outputs, caches, uniforms, grids, ...layout };
+  }
 }
+
+/** The browser holds a copy of each upload until the GPU has taken it. */
+const MAX_UNSENT_BYTES = 1 << 29;
 
 /** Calls `upload` for each weight that `held` lacks, as soon as it has been downloaded. */
 export async function uploadWeights(
@@ -82,9 +112,12 @@ export async function uploadWeights(
   const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
   const pending = new Map(missing.map((binding) => [binding.index, binding]));
   while (pending.size > 0) {
-    let arrival: Promise<void> | undefined;
+    let arrival: Promise<unknown> | undefined;
     const uploadArrived = (): void => {
+      let sent = 0;
       for (const [index, binding] of pending) {
+        if (sent > MAX_UNSENT_BYTES) return void (arrival = gpu.idle());
+        sent += binding.size;
         const bytes = resources.weight(index);
         if (bytes instanceof Promise) return void (arrival = bytes);
         upload(binding, bytes);

@@ -1,5 +1,5 @@
 // Where a runner gets its command lists.
-import { decodeCommands, type CommandList, type Resources } from './commands.js';
+import { CommandDecoder, type CommandList, type Resources } from './commands.js';
 import type { Argument, Session, Span } from './core.js';
 import type { TensorType } from './dtype.js';
 import type { Description } from './plan.js';
@@ -62,6 +62,7 @@ export class ModelCompiler implements Compiler {
   pinned: readonly number[] = [];
   readonly #session: Session;
   readonly #function: number;
+  readonly #decoder = new CommandDecoder();
 
   constructor(session: Session, position: number) {
     this.#session = session;
@@ -81,14 +82,16 @@ export class ModelCompiler implements Compiler {
     ];
     session.pass(call);
     [[...inputs, ...made], into].forEach((list, isOutput) => {
-      if (!list.some((placed) => placed?.texels)) return;
-      for (const placed of list)
-        session.json('place', isOutput, formats.indexOf(placed?.texels?.format), placed?.texels?.width ?? 0);
+      if (!isOutput && !list.some((placed) => placed?.texels)) return;
+      for (const placed of list) {
+        const { format, width = 0 } = placed?.texels ?? {};
+        session.json('place', isOutput, formats.indexOf(format), width, placed ? isOutput : 0);
+      }
     });
     const { pinned, stages, ...rest } = session.json('record', this.#function, Number(describes)) as Reply;
     this.pinned = pinned;
     const finished = stages?.map(({ commands, ...stage }, i): Stage => {
-      if (commands) return { ...stage, list: decodeCommands(session.bytes(commands)) };
+      if (commands) return { ...stage, list: this.#decoder.decode(session.bytes(commands)) };
       return { ...stage, evaluate: (values) => this.#evaluate(call, i, values) };
     });
     return finished && { ...rest, stages: finished };

@@ -2,6 +2,7 @@
 import { typeText, type TensorType } from './dtype.js';
 import type { Download } from './download.js';
 import { messageOf, present, refuse, WeftError, type ErrorCode } from './errors.js';
+import type { Bytes } from './pieces.js';
 
 /** Set by the build. That of `weft/runtime` has no importers. */
 declare const WASM_FILE: string;
@@ -110,7 +111,7 @@ let shared: Promise<Core> | undefined;
 
 /** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
 export class Session {
-  readonly files: Uint8Array[] = [];
+  readonly files: Bytes[] = [];
   /** The pieces of the file that `store_program` made. */
   readonly written: Uint8Array<ArrayBuffer>[] = [];
   /** That of its only file, while it goes on. */

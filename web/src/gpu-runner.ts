@@ -1,4 +1,5 @@
 // Runs work on a GPU: it asks the compiler once for each set of sizes and textures, and replays the answer.
+import { Bound, memoryOf, type Operand } from './bound.js';
 import type { Call, Executor } from './commands.js';
 import type { Compiler, Midway, Placed, Recording } from './compiler.js';
 import { byteLength, sameType, typeText, type TensorType } from './dtype.js';
@@ -100,7 +101,8 @@ export class GpuRunner implements Runner<Upload> {
     if (!request.inspection && leg.stages.length === 1 && leg.stages[0]?.call && !leg.reads?.length) {
       checkDestinations(leg.outputs, request);
       request.signal?.throwIfAborted();
-      return this.#submit(leg.stages[0] as Whole, leases, given);
+      const operands = inputs.map((type, i) => ({ type, lease: present(leases[i]) }));
+      return this.#submit(leg.stages[0] as Whole, operands, given);
     }
     const values = new StagedValues(
       gpu,
@@ -180,33 +182,30 @@ export class GpuRunner implements Runner<Upload> {
     return prepared;
   }
 
-  #allocateOutput({ outputs, list }: Whole, position: number): Lease {
-    return this.#gpu.capture(undefined, present(outputs[position]), list.outputs[position]?.texels);
-  }
-
-  #submit(prepared: Whole, inputs: Lease[], given: (Tensor | undefined)[]): Tensor[] {
+  #submit({ call, list, outputs }: Whole, inputs: readonly Operand[], given: (Tensor | undefined)[]): Tensor[] {
     const gpu = this.#gpu;
-    const { call, outputs } = prepared;
-    const bytes = outputs.map(byteLength);
-    const direct = outputs.map((_, i) => {
-      const lease = given[i]?.storage.lease;
-      return lease !== undefined && gpu.isWritable(lease, present(bytes[i]));
+    const isDirect = given.map((tensor, i) => {
+      const lease = tensor?.storage.lease;
+      return lease !== undefined && gpu.isWritable(lease, byteLength(present(outputs[i])));
     });
     const targets = given.map((tensor) => tensor?.claim(gpu));
-    const results = direct.map((isDirect, i) => (isDirect ? present(targets[i]) : this.#allocateOutput(prepared, i)));
-    const verdicts = [...inputs, ...results.filter((_, i) => !direct[i])].map((lease) => lease.valid);
-    const [reads, writes] = [memoryOf(inputs), memoryOf(results)];
+    const direct = targets.map((target, i) => (isDirect[i] ? target : undefined));
+    const bound = new Bound(gpu, list, inputs, outputs, direct);
+    const results = bound.outputs;
+    const verdicts = [...bound.inputs, ...results.filter((_, i) => !direct[i])].map((lease) => lease.valid);
+    const [reads, writes] = [memoryOf(bound.inputs), memoryOf(results)];
     verdicts.push(
-      gpu.guardRun(prepared.list.dispatches.length, () => {
+      gpu.guardRun(list.dispatches.length, () => {
         call.submit(reads, writes);
       }),
     );
+    bound.releaseInputs();
     targets.forEach((target, i) => {
       if (!target || direct[i]) return;
       const result = present(results[i]);
       verdicts.push(
         gpu.guard(() => {
-          gpu.copy(result, target, present(bytes[i]));
+          gpu.copy(result, target, byteLength(present(outputs[i])));
         }),
       );
       result.release();
@@ -218,5 +217,3 @@ export class GpuRunner implements Runner<Upload> {
     return results.map((lease, i) => given[i] ?? Tensor.onGpu(present(outputs[i]), gpu, lease));
   }
 }
-
-const memoryOf = (leases: Lease[]): unknown[] => leases.map(({ memory }) => memory);

@@ -3,7 +3,7 @@ import type { Executor, Resources } from './commands.js';
 import type { Session } from './core.js';
 import { byteLength, type TensorType } from './dtype.js';
 import { messageOf, present, WeftError } from './errors.js';
-import { Pool, type Lease } from './pool.js';
+import { inTurn, Pool, type Lease } from './pool.js';
 import { foldIntoTexture, fromUnorm, texelsText, toUnorm, type Format, type Texels } from './texels.js';
 
 /** As in src/lower/target.h. */
@@ -71,7 +71,7 @@ export abstract class Gpu<Memory = unknown> {
   // These five belong inside `guard`.
   protected abstract acquire(bytes: number, texels: Texels | undefined): Lease<Memory>;
   protected abstract upload(to: Lease<Memory>, source: Uint8Array | ImageBitmap): void;
-  /** Between two that are laid out alike. */
+  /** Between two that are laid out alike, but for the room after their rows. */
   abstract copy(from: Lease<Memory>, to: Lease<Memory>, bytes: number): void;
   /** Whether a kernel can write straight to it. Throws if not even `copy` can. */
   abstract isWritable(lease: Lease<Memory>, bytes: number): boolean;
@@ -119,15 +119,21 @@ export abstract class Gpu<Memory = unknown> {
         throw error;
       }
     });
-    lease.valid = valid;
+    lease.valid = source && 'memory' in source ? inTurn([source.valid, valid]) : valid;
     return lease;
+  }
+
+  /** The same elements, lying together. The caller releases it. */
+  dense(lease: Lease<Memory>, bytes: number): Lease<Memory> {
+    return lease.room ? this.capture(lease, { dtype: 'u8', shape: [bytes] }) : lease.retain();
   }
 
   /** Reads asked for in one tick share one transfer. */
   async read(lease: Lease<Memory>, bytes: number): Promise<Uint8Array<ArrayBuffer>> {
     const widens = lease.texels?.format === 'rgba8unorm';
     const data = await new Promise<Uint8Array<ArrayBuffer>>((resolve, reject) => {
-      if (this.#reads.push({ lease: lease.retain(), bytes: widens ? bytes / 4 : bytes, resolve, reject }) > 1) return;
+      const read = { lease: this.dense(lease, bytes), bytes: widens ? bytes / 4 : bytes, resolve, reject };
+      if (this.#reads.push(read) > 1) return;
       queueMicrotask(() => {
         while (this.#reads.length > 0) void this.#readBatch();
       });

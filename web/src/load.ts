@@ -114,7 +114,7 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
     if (isComplete) session.files.length = 0;
     else
       files.forEach(({ bytes, borrowed }, i) => {
-        if (borrowed) session.files[i] = bytes.slice();
+        if (borrowed) session.files[i] = bytes.subarray(0, bytes.length).slice();
       });
     signal?.throwIfAborted();
     return model;

@@ -76,7 +76,8 @@ function destinationsOf(given: RunOptions['into'], outputs: readonly Declaration
       continue;
     }
     const tensor = checkedDestination(name, target);
-    const place = tensor.storage.lease?.memory ?? tensor;
+    const { lease } = tensor.storage;
+    const place = lease && !lease.room ? lease.memory : tensor;
     if (places.includes(place)) refuse('Two outputs cannot go into one tensor.');
     places.push(place);
     found.into[position] = { name, tensor };

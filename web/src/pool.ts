@@ -12,12 +12,21 @@ export const SOUND: Promise<void> = Promise.resolve();
 
 /** Rejects with the first of the verdicts that does, and need not be awaited. */
 export function inTurn(verdicts: Promise<void>[]): Promise<void> {
-  return verdicts.reduce((earlier, later) => {
+  return [...new Set(verdicts)].reduce((earlier, later) => {
     if (earlier === SOUND || later === SOUND) return earlier === SOUND ? later : earlier;
     const both = earlier.then(() => later);
     both.catch(() => undefined);
     return both;
   });
+}
+
+/** A buffer of `rows` rows, `pitch` bytes apart. Each tensor in it takes the start of every row. */
+export interface Room {
+  lease: Lease;
+  rows: number;
+  pitch: number;
+  /** The bytes of each of those tensors. */
+  prefixes: number[];
 }
 
 /** A buffer, or a texture with these `texels`, and a count of its owners. */
@@ -26,6 +35,8 @@ export class Lease<Memory = unknown> {
   readonly texels: Texels | undefined;
   /** Settles once the work that fills it is known to be valid. */
   valid = SOUND;
+  /** Set if the elements do not lie together. */
+  room: Room | undefined;
   #onFree: (() => void) | undefined;
   #owners = 1;
 

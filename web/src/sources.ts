@@ -2,6 +2,7 @@
 import { Download, PREAMBLE_BYTES, weftFileBytes } from './download.js';
 import { bytesOf } from './dtype.js';
 import { messageOf, refuse, WeftError } from './errors.js';
+import { MAX_JOINED_BYTES, Pieces, type Bytes } from './pieces.js';
 
 export type Source = string | URL | Blob | ArrayBuffer | ArrayBufferView;
 
@@ -21,7 +22,7 @@ export interface Transfer {
 /** @internal */
 export interface FileBytes {
   name: string;
-  bytes: Uint8Array;
+  bytes: Bytes;
   url?: URL;
   /** The bytes are the caller's, who may change them. */
   borrowed?: boolean;
@@ -46,19 +47,13 @@ async function readBody(
     if (chunk) onProgress?.(loaded <= total ? { name, loaded, total } : { name, loaded });
     return chunk;
   };
-  const chunks: Uint8Array[] = [];
-  const joined = (): Uint8Array => {
-    const bytes = new Uint8Array(loaded);
-    let at = 0;
-    for (const chunk of chunks) bytes.set(chunk, (at += chunk.length) - chunk.length);
-    return bytes;
-  };
+  const chunks = new Pieces();
   let isSniffed = false;
   for (let chunk = await next(); chunk; chunk = await next()) {
     chunks.push(chunk);
     if (isSniffed || loaded < PREAMBLE_BYTES) continue;
     isSniffed = true;
-    const head = joined();
+    const head = chunks.subarray(0, loaded);
     const declared = weftFileBytes(head);
     // Where the two lengths differ, the core says what is wrong.
     if (declared === undefined || declared < loaded || (total > 0 && total !== declared)) continue;
@@ -66,7 +61,7 @@ async function readBody(
     const download = new Download(name, head, declared, next, () => void reader?.cancel().catch(() => undefined));
     return { bytes: download.bytes, download };
   }
-  return { bytes: joined() };
+  return { bytes: chunks.settled() };
 }
 
 async function download(address: string | URL, { signal, onProgress }: Transfer): Promise<FileBytes> {
@@ -90,12 +85,18 @@ async function download(address: string | URL, { signal, onProgress }: Transfer)
   return { name, ...body, url: new URL((await request).url) };
 }
 
+async function readBlob(blob: Blob): Promise<Bytes> {
+  const pieces = new Pieces();
+  for (let at = 0; at < blob.size; at += MAX_JOINED_BYTES)
+    pieces.push(new Uint8Array(await blob.slice(at, at + MAX_JOINED_BYTES).arrayBuffer()));
+  return pieces.settled();
+}
+
 /** @internal `name` is for a source that has none of its own. */
 export async function readSource(source: Source, name: string, transfer: Transfer): Promise<FileBytes> {
   if (typeof source === 'string' || source instanceof URL) return download(source, transfer);
-  if (source instanceof Blob) {
-    return { name: source instanceof File ? source.name : name, bytes: new Uint8Array(await source.arrayBuffer()) };
-  }
+  if (source instanceof Blob)
+    return { name: source instanceof File ? source.name : name, bytes: await readBlob(source) };
   if (ArrayBuffer.isView(source)) return { name, bytes: bytesOf(source), borrowed: true };
   if (typeof (source as Partial<ArrayBuffer> | null)?.byteLength === 'number')
     return { name, bytes: new Uint8Array(source), borrowed: true };

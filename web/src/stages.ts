@@ -1,4 +1,5 @@
 // The values of a call that has several stages: a CPU step reads its inputs back, and its results go up again.
+import { Bound, memoryOf } from './bound.js';
 import type { Call } from './commands.js';
 import type { Placed, Stage } from './compiler.js';
 import { byteLength, type TensorType } from './dtype.js';
@@ -65,26 +66,27 @@ export class StagedValues {
       inspection?.addCpuStep(present(steps[0]), performance.now() - started);
       return;
     }
-    const { inputs: reads, outputs: writes } = present(list);
-    const sources = given.map((value, i) => this.#onGpu(value, reads[i]?.texels ?? gpu.usualTexels(value.type, false)));
-    const made = outputs.map((type): Held => ({ type }));
-    this.#values.push(...made);
-    const targets = made.map((value, i) => this.#onGpu(value, writes[i]?.texels));
+    const operands = given.map((value, i) => {
+      const texels = list?.inputs[i]?.texels ?? gpu.usualTexels(value.type, false);
+      return { type: value.type, lease: this.#onGpu(value, texels) };
+    });
+    const bound = new Bound(gpu, present(list), operands, outputs);
+    this.#values.push(...outputs.map((type, i) => ({ type, lease: bound.outputs[i] })));
     const submit = (chosen?: number[]): Promise<void> =>
       gpu.guard(() => {
-        present(call).submit(
-          sources.map(({ memory }) => memory),
-          targets.map(({ memory }) => memory),
-          chosen,
-        );
+        present(call).submit(memoryOf(bound.inputs), memoryOf(bound.outputs), chosen);
       });
-    const valid = inTurn([...[...sources, ...targets].map((lease) => lease.valid), submit()]);
-    for (const lease of targets) lease.valid = valid;
-    if (!inspection) return;
-    await valid;
-    await inspection.addDispatches(gpu, present(list), steps, submit);
-    // Dispatches out of their order have overwritten one another's operands.
-    await submit();
+    try {
+      const valid = inTurn([...[...bound.inputs, ...bound.outputs].map((lease) => lease.valid), submit()]);
+      for (const lease of bound.outputs) lease.valid = valid;
+      if (!inspection) return;
+      await valid;
+      await inspection.addDispatches(gpu, present(list), steps, submit);
+      // Dispatches out of their order have overwritten one another's operands.
+      await submit();
+    } finally {
+      bound.releaseInputs();
+    }
   }
 
   #pick(numbers: readonly number[]): Held[] {

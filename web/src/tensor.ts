@@ -14,7 +14,7 @@ import {
 import { present, refuse } from './errors.js';
 import type { Gpu } from './gpu.js';
 import { Snapshot, type ImageOptions } from './images.js';
-import { inTurn, Lease } from './pool.js';
+import { Lease } from './pool.js';
 import { texelCount, type Texels } from './texels.js';
 
 /** A buffer, or a texture with one f32 or four to a texel. */
@@ -138,6 +138,7 @@ export class Tensor<T extends DType = DType> implements Disposable {
 
   /** The WebGPU buffer that has the elements, if one does. It holds for as long as the tensor does. */
   get buffer(): GPUBuffer | undefined {
+    this.#leaveRoom();
     const memory = this.storage.lease?.memory;
     return tagOf(memory) === 'GPUBuffer' ? (memory as GPUBuffer) : undefined;
   }
@@ -240,6 +241,7 @@ export class Tensor<T extends DType = DType> implements Disposable {
 
   /** @internal Its memory, to be written. The runs and reads that have captured it are moved to a copy. */
   claim(gpu: Gpu): Lease {
+    this.#leaveRoom();
     const { gpu: own, lease } = this.storage;
     this.#prefetched = undefined;
     this.#home = gpu;
@@ -272,9 +274,13 @@ export class Tensor<T extends DType = DType> implements Disposable {
   }
 
   #duplicate(gpu: Gpu, lease: Lease): Lease {
-    const copy = gpu.capture(lease, this, lease.texels);
-    copy.valid = inTurn([lease.valid, copy.valid]);
-    return copy;
+    return gpu.capture(lease, this, lease.texels);
+  }
+
+  /** Moves a cache to a buffer that has its elements alone. */
+  #leaveRoom(): void {
+    const { gpu, lease } = this.storage;
+    if (gpu && lease?.room) this.#hold({ gpu, lease: this.#duplicate(gpu, lease) });
   }
 
   #hold(storage: Storage | undefined): void {

@@ -72,17 +72,15 @@ WGPUBuffer Executor::weight(const CommandList::Binding& binding) {
   return known.get();
 }
 
-Executor::Call Executor::prepare(const CommandList& list, std::span<const Tensor> inputs,
-                                 std::vector<TensorType> outputs) {
+Executor::Call Executor::prepare(const CommandList& list, std::vector<TensorType> outputs) {
   compile_missing(list);
-  Call call{.output_types = std::move(outputs)};
-  for (const Tensor& input : inputs) {
-    call.inputs.push_back(gpu_.create_buffer(buffer_bytes(std::ssize(input.bytes())), kStorage));
+  Call call{.output_types = std::move(outputs), .caches = list.caches};
+  for (const CommandList::Binding& input : list.inputs) {
+    call.inputs.push_back(input.bytes > 0 ? gpu_.create_buffer(input.bytes, kStorage) : Buffer());
   }
-  for (const TensorType& output : call.output_types) {
-    const std::int64_t bytes = buffer_bytes(product(output.shape) * byte_width(output.dtype));
-    call.outputs.push_back(gpu_.create_buffer(bytes, kStorage));
-    call.readbacks.push_back(gpu_.create_buffer(bytes, kReadback));
+  for (const CommandList::Binding& output : list.outputs) {
+    call.outputs.push_back(gpu_.create_buffer(output.bytes, kStorage));
+    call.readbacks.push_back(gpu_.create_buffer(output.bytes, kReadback));
   }
   // An arena that is outgrown lives on in the bind groups of the calls that were prepared with it.
   arenas_.resize(std::max(arenas_.size(), list.arenas.size()));
@@ -143,12 +141,31 @@ std::vector<Tensor> Executor::run(const Call& call, std::span<const Tensor> inpu
   std::vector<Tensor> results;
   results.reserve(call.output_types.size());
   for (const TensorType& type : call.output_types) results.emplace_back(type.dtype, type.shape);
-  for (std::size_t i = 0; i < inputs.size(); ++i) gpu_.write(call.inputs[i], inputs[i].bytes());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (call.inputs[i]) gpu_.write(call.inputs[i], inputs[i].bytes());
+  }
+  std::vector<Tensor> read = results;
+  for (const CommandList::Cache& cache : call.caches) {
+    read[cache.output] = Tensor(DType::u8, {cache.rows, cache.pitch});
+    const std::span<const std::byte> past = inputs[cache.input].bytes();
+    for (std::size_t row = 0; !past.empty() && row < cache.rows; ++row) {
+      const std::size_t length = past.size() / cache.rows;
+      wgpuQueueWriteBuffer(gpu_.queue(), call.outputs[cache.output].get(), row * cache.pitch,
+                           &past[row * length], length);
+    }
+  }
   const CommandEncoder encoder(wgpuDeviceCreateCommandEncoder(gpu_.device(), nullptr));
   encode_pass(encoder, call.steps);
   for (std::size_t i = 0; i < results.size(); ++i) encode_copy(encoder, call.outputs[i], call.readbacks[i]);
   submit(encoder);
-  read_back(call.readbacks, results);
+  read_back(call.readbacks, read);
+  for (const CommandList::Cache& cache : call.caches) {
+    const std::span<std::byte> present = results[cache.output].bytes();
+    for (std::size_t row = 0; !present.empty() && row < cache.rows; ++row) {
+      const std::size_t length = present.size() / cache.rows;
+      std::memcpy(&present[row * length], &read[cache.output].bytes()[row * cache.pitch], length);
+    }
+  }
   return results;
 }
 

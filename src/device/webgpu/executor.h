@@ -24,6 +24,7 @@ class Executor {
     std::vector<Buffer> outputs;
     std::vector<TensorType> output_types;
     std::vector<Buffer> readbacks;
+    std::vector<CommandList::Cache> caches;
   };
 
   // In seconds, from the start of a call's first dispatch.
@@ -36,7 +37,7 @@ class Executor {
 
   // `prepare` begins with this.
   void compile_missing(const CommandList& list);
-  Call prepare(const CommandList& list, std::span<const Tensor> inputs, std::vector<TensorType> outputs);
+  Call prepare(const CommandList& list, std::vector<TensorType> outputs);
   std::vector<Tensor> run(const Call& call, std::span<const Tensor> inputs);
 
   void finish_uploads();

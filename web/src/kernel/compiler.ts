@@ -1,5 +1,5 @@
 // Makes the command list for one call of a user's kernel.
-import type { Binding, CommandList, Dispatch, Resources } from '../commands.js';
+import type { Binding, CommandList, Grid, Resources } from '../commands.js';
 import type { Compiler, Placed, Recording } from '../compiler.js';
 import { elementCount, typeName } from '../dtype.js';
 import { present, refuse, WeftError } from '../errors.js';
@@ -38,11 +38,14 @@ export class KernelCompiler implements Compiler, Resources {
     const output = present(all.at(-1));
     const result = bindingOf('output', 0, output);
     const inputs = all.slice(0, -1).map((operand, i) => bindingOf('input', i, operand));
-    const list: CommandList = { inputs, outputs: [result], arenas: [], uniforms: uniformsOf(all), dispatches: [] };
+    const empty = { caches: [], arenas: [], dispatches: [], grids: [] };
+    const list: CommandList = { inputs, outputs: [result], uniforms: uniformsOf(all), ...empty };
     const sizes: Binding = { space: 'uniforms', index: 0, offset: 0, size: list.uniforms.byteLength };
-    const add = (text: string, groups: Dispatch['groups'], bindings: Binding[]): void => {
+    const add = (text: string, grid: Grid, bindings: Binding[]): void => {
       if (!this.#texts.includes(text)) this.#texts.push(text);
-      if (elementCount(output.shape) > 0) list.dispatches.push({ shader: this.#texts.indexOf(text), groups, bindings });
+      if (elementCount(output.shape) === 0) return;
+      list.dispatches.push({ shader: this.#texts.indexOf(text), bindings });
+      list.grids.push(grid);
     };
 
     if (language === 'glsl') {
@@ -71,7 +74,7 @@ export class KernelCompiler implements Compiler, Resources {
   }
 
   /** x covers the last axis, y the one before it, and z all the others. */
-  #gridOf(output: Operand): Dispatch['groups'] {
+  #gridOf(output: Operand): Grid {
     const { shape } = output;
     const { workgroupSize, workPerThread } = this.#shader;
     const [x = 1, y = 1, z = 1] = [shape.at(-1) ?? 1, shape.at(-2) ?? 1, elementCount(shape.slice(0, -2))].map(

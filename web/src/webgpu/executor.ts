@@ -2,7 +2,6 @@
 import {
   missingShaders,
   uploadWeights,
-  type Binding,
   type Call,
   type CommandList,
   type Dispatch,
@@ -15,23 +14,14 @@ import { bufferSize } from '../pool.js';
 import { COPY_DST, TENSOR_USAGE, UNIFORM } from './flags.js';
 import type { WebGpu } from './gpu.js';
 import { writeBuffer, type Memory } from './staging.js';
-
-interface Step {
-  dispatch: Dispatch;
-  pipeline: GPUComputePipeline;
-  /** Its bindings of inputs and outputs, whose memory may change from run to run. */
-  external: Binding[];
-  /** For the last few choices of that memory. */
-  groups: { memory: Memory[]; group: GPUBindGroup }[];
-}
-
-const MAX_GROUPS_PER_STEP = 8;
+import { Steps } from './steps.js';
 
 export class WebGpuExecutor implements Executor<Memory> {
   readonly #gpu: WebGpu;
   readonly #resources: Resources;
   readonly #pipelines = new Map<number, GPUComputePipeline>();
   readonly #weights = new Map<number, GPUBuffer>();
+  readonly #layouts = new Map<Dispatch[], Steps>();
   #arenas: readonly GPUBuffer[] = [];
 
   constructor(gpu: WebGpu, resources: Resources) {
@@ -45,6 +35,8 @@ export class WebGpuExecutor implements Executor<Memory> {
   }
 
   async prepare(list: CommandList): Promise<Call<Memory>> {
+    const known = this.#layouts.get(list.dispatches);
+    if (known) return this.#callOf(list, known);
     const { device } = this.#gpu;
     const made: GPUBuffer[] = [];
     const create = (size: number, usage: number): GPUBuffer =>
@@ -64,7 +56,6 @@ export class WebGpuExecutor implements Executor<Memory> {
           if ((arenas[index]?.size ?? 0) < size) arenas[index] = create(size, TENSOR_USAGE);
         }
         uniforms = create(bufferSize(list.uniforms.byteLength), UNIFORM | COPY_DST);
-        device.queue.writeBuffer(uniforms, 0, list.uniforms);
       });
       await uploadWeights(this.#gpu, list, this.#weights, this.#resources, ({ index, size }, bytes) => {
         weights.set(index, create(size, TENSOR_USAGE));
@@ -81,7 +72,9 @@ export class WebGpuExecutor implements Executor<Memory> {
     const outgrown = this.#arenas.filter((arena) => !arenas.includes(arena));
     for (const arena of outgrown) arena.destroy();
     if (arenas.some((arena, i) => arena !== this.#arenas[i])) this.#arenas = arenas;
-    return this.#callOf(list, uniforms);
+    const steps = new Steps(this.#gpu, list, this.#pipelines, this.#weights, uniforms);
+    this.#layouts.set(list.dispatches, steps);
+    return this.#callOf(list, steps);
   }
 
   dispose(): void {
@@ -89,6 +82,7 @@ export class WebGpuExecutor implements Executor<Memory> {
     for (const buffer of [...this.#weights.values(), ...this.#arenas]) buffer.destroy();
     this.#weights.clear();
     this.#pipelines.clear();
+    this.#layouts.clear();
     this.#arenas = [];
   }
 
@@ -104,51 +98,18 @@ export class WebGpuExecutor implements Executor<Memory> {
     }
   }
 
-  #callOf(list: CommandList, uniforms: GPUBuffer): Call<Memory> {
-    const steps = list.dispatches.map((dispatch): Step => ({
-      dispatch,
-      pipeline: present(this.#pipelines.get(dispatch.shader)),
-      external: dispatch.bindings.filter(({ space }) => space === 'input' || space === 'output'),
-      groups: [],
-    }));
-    let boundArenas = this.#arenas;
+  #callOf(list: CommandList, steps: Steps): Call<Memory> {
+    steps.calls++;
     return {
       submit: (inputs, outputs, chosen) => {
-        if (boundArenas !== this.#arenas) for (const step of steps) step.groups = [];
-        boundArenas = this.#arenas;
-        this.#submit(chosen?.map((i) => present(steps[i])) ?? steps, ({ space, index }) => {
-          if (space === 'uniforms') return uniforms;
-          if (space === 'weight') return present(this.#weights.get(index));
-          return present((space === 'arena' ? this.#arenas : space === 'input' ? inputs : outputs)[index]);
-        });
+        steps.submit(list, { input: inputs, output: outputs, arena: this.#arenas }, chosen);
       },
       release: () => {
+        if (--steps.calls > 0) return;
+        this.#layouts.delete(list.dispatches);
         this.#gpu.flush();
-        uniforms.destroy();
+        steps.uniforms.destroy();
       },
     };
-  }
-
-  #submit(steps: Step[], memoryOf: (binding: Binding) => Memory): void {
-    for (const step of steps)
-      this.#gpu.pass.dispatch(step.pipeline, this.#bindGroup(step, memoryOf), step.dispatch.groups);
-  }
-
-  #bindGroup(step: Step, memoryOf: (binding: Binding) => Memory): GPUBindGroup {
-    const known = step.groups.find(({ memory }) =>
-      step.external.every((binding, i) => memoryOf(binding) === memory[i]),
-    );
-    if (known) return known.group;
-    const group = this.#gpu.device.createBindGroup({
-      layout: step.pipeline.getBindGroupLayout(0),
-      entries: step.dispatch.bindings.map((entry, binding) => ({
-        binding,
-        resource: entry.texels
-          ? (memoryOf(entry) as GPUTexture).createView({ mipLevelCount: 1 })
-          : { buffer: memoryOf(entry) as GPUBuffer, offset: entry.offset, size: entry.size },
-      })),
-    });
-    if (step.groups.push({ memory: step.external.map(memoryOf), group }) > MAX_GROUPS_PER_STEP) step.groups.shift();
-    return group;
   }
 }

@@ -31,6 +31,15 @@ function touchedBytes(length: number): Uint8Array<ArrayBuffer> {
 const wholeWords = (bytes: number): number => Math.ceil(bytes / 4) * 4;
 const textureOf = ({ memory }: Lease<Memory>): { texture: GPUTexture } => ({ texture: memory as GPUTexture });
 
+function copyRows(encoder: GPUCommandEncoder, from: Lease<Memory>, to: Lease<Memory>, bytes: number): void {
+  const rows = (from.room ?? to.room)?.rows ?? 1;
+  const length = wholeWords(bytes / rows);
+  for (let row = 0; row < rows; row++) {
+    const start = ({ room }: Lease<Memory>): number => row * (room?.pitch ?? length);
+    encoder.copyBufferToBuffer(from.memory as GPUBuffer, start(from), to.memory as GPUBuffer, start(to), length);
+  }
+}
+
 export class WebGpu extends Gpu<Memory> {
   readonly name = 'webgpu';
   readonly device: GPUDevice;
@@ -133,7 +142,7 @@ export class WebGpu extends Gpu<Memory> {
       refuse(`A ${texels ? 'GPUTexture' : 'GPUBuffer'} must have the usage COPY_SRC to be read.`);
     this.#submit((encoder) => {
       if (texels) encoder.copyTextureToTexture(textureOf(from), textureOf(to), [texels.width, texels.height]);
-      else encoder.copyBufferToBuffer(from.memory as GPUBuffer, 0, to.memory as GPUBuffer, 0, wholeWords(bytes));
+      else copyRows(encoder, from, to, bytes);
     });
   }
 

@@ -1,5 +1,5 @@
 // Gathers dispatches into submits, each of which costs the browser as much as twenty dispatches.
-import type { Dispatch } from '../commands.js';
+import type { Grid } from '../commands.js';
 
 const FIRST_PART = 32;
 const BURST_MS = 1;
@@ -15,7 +15,7 @@ export class Pass {
     this.#device = device;
   }
 
-  dispatch(pipeline: GPUComputePipeline, bindings: GPUBindGroup, groups: Dispatch['groups']): void {
+  dispatch(pipeline: GPUComputePipeline, bindings: GPUBindGroup, grid: Grid): void {
     if (!this.#open) {
       const encoder = this.#device.createCommandEncoder();
       this.#open = { encoder, pass: encoder.beginComputePass() };
@@ -23,7 +23,7 @@ export class Pass {
     const { pass } = this.#open;
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, bindings);
-    pass.dispatchWorkgroups(...groups);
+    pass.dispatchWorkgroups(...grid);
     // The GPU starts on one part while the browser checks the next, which is larger.
     if (++this.#count === this.#part) this.submit(this.#part + FIRST_PART);
   }

@@ -1,7 +1,9 @@
 // Replays the command lists of tests/kernels on one of the browser's drivers.
-import { decodeCommands, type Binding } from '../../src/commands.js';
+import { Bound, memoryOf } from '../../src/bound.js';
+import { CommandDecoder, type Binding } from '../../src/commands.js';
 import { present } from '../../src/errors.js';
 import type { Halves } from '../../src/gpu.js';
+import { Lease } from '../../src/pool.js';
 import { WebGl } from '../../src/webgl2/gpu.js';
 import { WebGpu } from '../../src/webgpu/gpu.js';
 import { HALF_FEATURES } from '../../src/webgpu/halves.js';
@@ -16,24 +18,33 @@ export interface Trial {
 }
 
 async function replay(gpu: WebGpu | WebGl, { calls, shaders, weights }: Trial): Promise<string[][]> {
-  const holding = (bytes: Uint8Array, { texels }: Binding) =>
-    gpu.capture(bytes, { dtype: 'u8', shape: [bytes.length] }, texels);
+  const typeOf = (length: number) => ({ dtype: 'u8', shape: [length] }) as const;
+  const holding = (bytes: Uint8Array, { texels }: Binding) => gpu.capture(bytes, typeOf(bytes.length), texels);
+  const decoder = new CommandDecoder();
   const executor = gpu.executor({
     shader: (id) => present(shaders[id]),
     weight: (id) => fromHex(present(weights[id])),
   });
   const results: string[][] = [];
   for (const { commands, inputs, outputBytes } of calls) {
-    const list = decodeCommands(fromHex(commands));
+    const list = decoder.decode(fromHex(commands));
     const call = await executor.prepare(list);
-    const given = list.inputs.map((binding, i) => binding.size > 0 && holding(fromHex(inputs[i]), binding));
-    const outputs = list.outputs.map((binding, i) => holding(new Uint8Array(outputBytes[i]).fill(0xff), binding));
+    const given = list.inputs.map((binding, i) => {
+      const isRead = binding.size > 0 || list.caches.some(({ input }) => input === i);
+      const bytes = fromHex(isRead ? inputs[i] : '');
+      return { type: typeOf(bytes.length), lease: isRead ? holding(bytes, binding) : new Lease(undefined) };
+    });
+    const poisoned = list.outputs.map((binding, i) => {
+      const cache = list.caches.find(({ output }) => output === i);
+      const lease = holding(new Uint8Array(cache ? cache.rows * cache.pitch : outputBytes[i]).fill(0xff), binding);
+      // A cache then takes it from the pool.
+      if (cache) lease.release();
+      return cache ? undefined : lease;
+    });
+    const { inputs: sources, outputs } = new Bound(gpu, list, given, outputBytes.map(typeOf), poisoned);
     await gpu.guard(() => {
       executor.fillArenas(0xff);
-      call.submit(
-        given.map((lease) => lease.memory),
-        outputs.map((lease) => lease.memory),
-      );
+      call.submit(memoryOf(sources), memoryOf(outputs));
     });
     results.push(await Promise.all(outputs.map(async (lease, i) => toHex(await gpu.read(lease, outputBytes[i])))));
   }

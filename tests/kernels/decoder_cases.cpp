@@ -1,0 +1,143 @@
+// What language models need: caches that grow in place, and weights that stay packed.
+#include "import/common/packing.h"
+#include "kernels/cases.h"
+
+namespace weft::test {
+namespace {
+
+Case after_the_passes(const std::string& name, const std::function<void(Sketch&)>& build) {
+  return {name, [build](Sketch& s) {
+            s.optimised = true;
+            s.tolerance = {.relative = 1e-4, .of_largest = 1e-5};
+            build(s);
+          }};
+}
+
+Dim past_length() { return Expr::symbol(0, "past"); }
+Dim fresh_length() { return Expr::symbol(1, "fresh"); }
+
+Value grown(Sketch& s, Value piece, std::int64_t axis) {
+  Shape shape = piece.shape();
+  shape[axis] = past_length();
+  const Value all = concat({s.in(shape, piece.dtype()), piece}, axis);
+  s.out(all);
+  return all;
+}
+
+// Three heads of queries share each of two heads of keys.
+void attend(Sketch& s, DType held, std::int64_t size) {
+  const Dim rows = fresh_length();
+  const Value x = s.in({rows, 12});
+  const auto heads = [&](std::int64_t count) {
+    return transpose(reshape(matmul(x, s.constant({12, count * size})), {rows, count, size}), {1, 0, 2});
+  };
+  const auto cache = [&](Value piece) {
+    // Halves of small whole numbers are exact, so that rounding cannot differ.
+    if (held != DType::f32) piece = cast(cast(s.in(piece.shape(), DType::i8), DType::f32) / 64, held);
+    return cast(grown(s, piece, 1), DType::f32);
+  };
+  const Value keys = cache(map(Fn::tanh, heads(2)));
+  const Value values = cache(heads(2));
+  const Value scores = matmul(reshape(heads(6), {2, rows * 3, size}), transpose(keys, {0, 2, 1})) * 0.1;
+  s.out(matmul(composite(Op::softmax, scores, {2}), values));
+  s.calls = {{0, 5}, {5, 1}, {6, 1}, {7, 1}, {255, 1}, {256, 1}, {1100, 1}, {3, 0}, {9, 18}};
+}
+
+Value random_bytes(Sketch& s, const Ints& shape, DType dtype = DType::u8) {
+  return literal(s.graph, s.random.tensor(dtype, shape));
+}
+
+// [depth, columns], from columns that lie together, in blocks with a scale and a zero point each.
+Value in_blocks(Sketch& s, int bits, std::int64_t depth, std::int64_t columns, std::int64_t block) {
+  const std::int64_t blocks = ceil_div(depth, block);
+  const Shape shape{columns, blocks, block};
+  const Value bytes = random_bytes(s, {columns, blocks * block * bits / 8});
+  const Value steps = cast(common::unpack(bytes, bits, DType::u8, shape), DType::f32);
+  const Value rows = (steps - s.constant({columns, blocks, 1})) * s.constant({columns, blocks, 1});
+  return transpose(slice_axis(reshape(rows, {columns, blocks * block}), 1, 0, depth), {1, 0});
+}
+
+// By one row, a few and many.
+void multiply_packed(Sketch& s, Value weight) {
+  for (const std::int64_t rows : {1, 3, 70}) {
+    s.out(matmul(s.in({rows, weight.dim(0)}), weight) + s.constant({weight.dim(1).constant()}));
+  }
+}
+
+void add_cache_cases(std::vector<Case>& cases) {
+  cases.insert(cases.end(),
+               {after_the_passes("cache_attention", [](Sketch& s) { attend(s, DType::f32, 8); }),
+                after_the_passes("cache_attention_ragged", [](Sketch& s) { attend(s, DType::f32, 5); }),
+                after_the_passes("cache_attention_of_halves", [](Sketch& s) { attend(s, DType::f16, 8); }),
+                after_the_passes("cache_attention_on_a_large_gpu",
+                                 [](Sketch& s) {
+                                   s.target = webgpu_target("nvidia", 8, s.target.binding_bytes);
+                                   attend(s, DType::f32, 16);
+                                 }),
+                after_the_passes("cache_kinds",
+                                 [](Sketch& s) {
+                                   const Dim fresh = fresh_length();
+                                   const Value shared = map(Fn::abs, s.in({3, fresh}));
+                                   s.out(reduce(Fn::add, grown(s, shared, 1), {1}));
+                                   grown(s, shared, 1);
+                                   s.out(shared * 2);
+                                   s.out(cast(grown(s, s.in({fresh, 2}, DType::i64), 0), DType::i32));
+                                   grown(s, s.in({2, fresh, 4}, DType::u8), 1);
+                                   grown(s, s.in({2, fresh, 3}, DType::u8), 1);
+                                   grown(s, broadcast(s.constant({1, 1, 4}), {2, fresh, 4}), 1);
+                                   grown(s, composite(Op::softmax, s.in({2, fresh, 6}), {2}), 1);
+                                   s.calls = {{0, 2}, {2, 3}, {300, 1}, {0, 0}};
+                                 }),
+                after_the_passes("cache_near_the_binding_limit", [](Sketch& s) {
+                  s.target.binding_bytes = 16 << 10;
+                  s.out(reduce(Fn::max, grown(s, -s.in({3, fresh_length(), 4}), 1), {1}));
+                  s.calls = {{250, 1}, {300, 1}, {340, 1}};
+                })});
+}
+
+void add_packed_cases(std::vector<Case>& cases) {
+  for (const int bits : {2, 4, 8}) {
+    cases.push_back(after_the_passes(str("packed_{}_bits", bits), [bits](Sketch& s) {
+      multiply_packed(s, in_blocks(s, bits, 96, 70, 32));
+    }));
+  }
+  cases.insert(
+      cases.end(),
+      {after_the_passes("packed_ragged", [](Sketch& s) { multiply_packed(s, in_blocks(s, 4, 71, 67, 16)); }),
+       after_the_passes("packed_long_columns",
+                        [](Sketch& s) {
+                          s.target.resident_threads = 16;
+                          multiply_packed(s, in_blocks(s, 4, 608, 12, 32));
+                        }),
+       after_the_passes("packed_at_f16",
+                        [](Sketch& s) {
+                          s.target.halves = true;
+                          s.target.resident_threads = 256;
+                          multiply_packed(s, in_blocks(s, 4, 96, 70, 32) / 16);
+                        }),
+       after_the_passes("packed_by_rows",
+                        [](Sketch& s) {
+                          multiply_packed(
+                              s, s.constant({72}) * cast(random_bytes(s, {66, 72}, DType::i8), DType::f32));
+                        }),
+       after_the_passes("packed_signed_table",
+                        [](Sketch& s) {
+                          const Value steps =
+                              common::unpack(random_bytes(s, {2150}), 4, DType::i8, {100, 43});
+                          const Value rows = cast(s.in({9}, DType::i8), DType::i32);
+                          s.out(take(cast(steps, DType::f32) * s.constant({100, 1}), rows, 0));
+                        }),
+       after_the_passes("packed_over_the_binding_limit", [](Sketch& s) {
+         s.target.binding_bytes = 16 << 10;
+         s.out(matmul(s.in({2, 128}), in_blocks(s, 4, 128, 300, 32)));
+       })});
+}
+
+}  // namespace
+
+void add_decoder_cases(std::vector<Case>& cases) {
+  add_cache_cases(cases);
+  add_packed_cases(cases);
+}
+
+}  // namespace weft::test
