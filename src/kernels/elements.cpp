@@ -62,7 +62,10 @@ Ref apply_function(ir::Builder& b, Fn fn, DType dtype, std::vector<Ref> args) {
     for (Ref& arg : args) arg = b.convert(arg, DType::u32);
     return b.convert(b.call(fn, std::move(args)), DType::boolean);
   }
-  return wrap(b, b.call(fn, std::move(args)), describe(fn).result_type(dtype));
+  const Ref result = b.call(fn, std::move(args));
+  // These unpack weights, and cannot leave a narrow type's range.
+  if (fn == Fn::bit_and || fn == Fn::bit_xor || fn == Fn::shift_right) return result;
+  return wrap(b, result, describe(fn).result_type(dtype));
 }
 
 Ref unpack_element(ir::Builder& b, Ref word, DType dtype, const Expr& position) {

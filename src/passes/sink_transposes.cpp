@@ -9,6 +9,8 @@ namespace weft {
 namespace {
 
 bool commutes_with_transpose(Value x) {
+  // A cache keeps its layout, or it could not grow in place.
+  if (is_appending(*x.graph, x.node())) return false;
   if (x.op() == Op::gather) return x.rank() == x.operand(0).rank();
   return is_elementwise(x.op()) || is_composite(x.op()) || x.op() == Op::slice || x.op() == Op::pad ||
          x.op() == Op::concat || x.op() == Op::reduce;

@@ -20,7 +20,9 @@ class Decoder : public testing::Test {
     graph.assume({Condition::Kind::zero, total - past - fresh});
     const Value x = input(graph, DType::f32, {4, fresh, 64});
     const auto cache = [&] {
-      const Value piece = matmul(x, literal(graph, random.tensor(DType::f32, {4, 64, 64})));
+      const Value rows =
+          matmul(input(graph, DType::f32, {fresh, 8}), literal(graph, random.tensor(DType::f32, {8, 256})));
+      const Value piece = transpose(reshape(rows, {fresh, 4, 64}), {1, 0, 2});
       const Value all = concat({input(graph, held, {4, past, 64}), cast(piece, held)}, 1);
       graph.outputs.push_back(all.id);
       return cast(all, DType::f32);
