@@ -4,6 +4,8 @@
 
 #include "base/math.h"
 #include "passes/passes.h"
+#include "passes/shortcut.h"
+#include "reference/evaluate.h"
 #include "runtime/call.h"
 
 namespace weft {
@@ -71,7 +73,13 @@ Variant::Variant(const Graph& imported, Facts given, std::vector<int> asked)
     : facts(std::move(given)),
       graph(std::make_shared<const Graph>(optimise(imported))),
       staging(split_into_stages(graph)),
-      wanted(std::move(asked)) {}
+      wanted(std::move(asked)) {
+  std::optional<Shortcut> found = find_shortcut(imported);
+  if (!found) return;
+  shortcut = std::make_shared<const Variant>(found->graph, facts);
+  objections = std::move(found->objections);
+  objecting_inputs = std::move(found->inputs);
+}
 
 std::vector<TensorType> Instance::output_types() const {
   std::vector<TensorType> types;
@@ -186,8 +194,32 @@ bool Program::specialise(std::span<const Argument> arguments, Facts facts,
   }
 }
 
-// The sizes stay open if they can, so that the graph serves other calls with the same values and readings.
+std::vector<int> Program::pinned_inputs() const {
+  std::vector<int> all = pinned_;
+  all.insert(all.end(), objecting_.begin(), objecting_.end());
+  return all;
+}
+
 std::optional<Resolved> Program::resolve(std::span<const Argument> arguments, const Readings& readings) {
+  std::optional<Resolved> resolved = find_variant(arguments, readings);
+  if (!resolved || !resolved->variant->shortcut) return resolved;
+  const Variant& variant = *resolved->variant;
+  for (const int position : variant.objecting_inputs) {
+    if (!contains(objecting_, position)) objecting_.push_back(position);
+  }
+  std::vector<Tensor> values(arguments.size());
+  for (const int position : variant.objecting_inputs) {
+    const std::optional<Tensor>& value = arguments[position].value;
+    if (!value) return std::nullopt;
+    values[position] = *value;
+  }
+  const auto objects = [](const Tensor& objection) { return element<std::int64_t>(objection, 0) != 0; };
+  if (std::ranges::any_of(evaluate(variant.objections, values, resolved->symbols), objects)) return resolved;
+  return Resolved{variant.shortcut, std::move(resolved->symbols)};
+}
+
+// The sizes stay open if they can, so that the graph serves other calls with the same values and readings.
+std::optional<Resolved> Program::find_variant(std::span<const Argument> arguments, const Readings& readings) {
   check(arguments);
   Ints symbols;
   const std::string conflict = bind_symbols(arguments, symbols);

@@ -38,6 +38,11 @@ struct Variant {
   Staging staging;
   // If there are any, import stopped for want of these measures, and the graph has no outputs.
   std::vector<int> wanted;
+
+  // A quicker variant for the calls that allow it, as passes/shortcut.h describes.
+  std::shared_ptr<const Variant> shortcut;
+  Graph objections;
+  std::vector<int> objecting_inputs;
 };
 
 struct Resolved {
@@ -58,8 +63,8 @@ class Program {
   std::shared_ptr<const Graph> general_graph() const {
     return general_ && general_->wanted.empty() ? general_->graph : nullptr;
   }
-  // The inputs whose values shape the graph, such as the axes of a reduction. The list may grow.
-  const std::vector<int>& pinned_inputs() const { return pinned_; }
+  // The inputs whose values choose the graph, such as the axes of a reduction. The list may grow.
+  std::vector<int> pinned_inputs() const;
 
   // None if a pinned input came without its value: call again with it.
   std::optional<Resolved> resolve(std::span<const Argument> arguments, const Readings& readings);
@@ -77,6 +82,7 @@ class Program {
   };
 
   void import_general();
+  std::optional<Resolved> find_variant(std::span<const Argument> arguments, const Readings& readings);
   void check(std::span<const Argument> arguments) const;
   std::string bind_symbols(std::span<const Argument> arguments, Ints& symbols) const;
   std::shared_ptr<const Variant> make_variant(const Facts& facts);
@@ -90,7 +96,8 @@ class Program {
   std::shared_ptr<const Variant> general_;
   std::vector<Ints> symbol_ids_;  // for each axis of each input; -1 where it is fixed
   std::vector<std::string> symbol_names_;
-  std::vector<int> pinned_;
+  std::vector<int> pinned_;     // for import
+  std::vector<int> objecting_;  // for shortcuts
   Recent<Imported> specialised_{32};
 };
 

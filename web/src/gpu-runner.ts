@@ -33,6 +33,9 @@ const MAX_PREPARED = 32;
 /** An input this small may turn out to shape the graph, so a copy of it stays on the host. */
 const MAX_KEPT_BYTES = 256;
 
+const eachByteALetter = new TextDecoder('latin1');
+const bytesText = (bytes: Uint8Array | undefined): string => (bytes ? `=${eachByteALetter.decode(bytes)}` : '');
+
 const placedText = (placed: Placed | undefined): string =>
   placed ? `${typeText(placed)} ${texelsText(placed.texels)}` : '';
 
@@ -72,7 +75,8 @@ export class GpuRunner implements Runner<Upload> {
         () => undefined,
       );
     };
-    const bytes = host && host.length <= MAX_KEPT_BYTES ? host.slice() : undefined;
+    const isKept = host && (host.length <= MAX_KEPT_BYTES || this.#compiler.pinned.includes(position));
+    const bytes = isKept ? host.slice() : undefined;
     return { dtype: tensor.dtype, shape: tensor.shape, lease, bytes, release };
   }
 
@@ -155,7 +159,7 @@ export class GpuRunner implements Runner<Upload> {
   ): Promise<Prepared | undefined> {
     const places = [inputs, into, midway.made].map((list) => list.map(placedText));
     const keyOf = (): string =>
-      [...places, midway.readings, ...this.#compiler.pinned.map((i) => inputs[i]?.bytes)].join(';');
+      [...places, midway.readings, ...this.#compiler.pinned.map((i) => bytesText(inputs[i]?.bytes))].join(';');
     let prepared = this.#prepared.get(keyOf());
     if (!prepared) {
       const recording = await phase('lowering', () => this.#compiler.record(inputs, into, midway));

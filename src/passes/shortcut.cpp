@@ -1,0 +1,44 @@
+#include "passes/shortcut.h"
+
+#include "base/math.h"
+#include "passes/rewrite.h"
+
+namespace weft {
+
+std::optional<Shortcut> find_shortcut(const Graph& graph) {
+  std::vector<NodeId> conditions;
+  for (const NodeId id : graph.outputs) {
+    const Node& node = graph[id];
+    if (node.op != Op::select || !is_appending(graph, graph[node.operands[2]])) continue;
+    NodeId condition = node.operands[0];
+    while (is_view(graph[condition].op)) condition = graph[condition].operands[0];
+    const bool is_open = product(graph[condition].shape) == 1 && !graph[condition].is_constant;
+    if (is_open && !contains(conditions, condition)) conditions.push_back(condition);
+  }
+  if (conditions.empty() || !graph.measures.nodes.empty()) return std::nullopt;
+
+  Graph asked = graph;
+  asked.outputs = conditions;
+  Shortcut shortcut{.objections = without_dead_nodes(asked)};
+  const Graph& objections = shortcut.objections;
+  const std::vector<int> uses = count_uses(objections);
+  for (NodeId id = 0; id < objections.size(); ++id) {
+    const Node& node = objections[id];
+    if (uses[id] == 0) continue;
+    // Anything else may be large, or on the GPU.
+    if (is_float(node.dtype) || node.op == Op::weight || node.op == Op::loop) return std::nullopt;
+    if (node.op == Op::input) shortcut.inputs.push_back(static_cast<int>(node.axes[0]));
+  }
+
+  // The rewrite meets the live nodes in their order.
+  const std::vector<int> all_uses = count_uses(graph);
+  NodeId next = 0;
+  shortcut.graph = rewrite(graph, [&](Value x, const Rewriter&) {
+    while (all_uses[next] == 0) ++next;
+    if (!contains(conditions, next++)) return x;
+    return broadcast(scalar(*x.graph, DType::boolean, 0), x.shape());
+  });
+  return shortcut;
+}
+
+}  // namespace weft
