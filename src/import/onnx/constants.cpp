@@ -45,8 +45,10 @@ Item load_constant(Graph& graph, const Files& files, const TensorProto& tensor) 
   TensorProto bytes = tensor;
   bytes.type = kBytes;
   bytes.dims = {ceil_div(product(tensor.dims), 8 / packed->bits)};
-  Item item = unpack(load_dense(graph, files, bytes), packed->bits, packed->held, to_shape(tensor.dims));
+  const Value stored = load_dense(graph, files, bytes);
+  Item item = unpack(stored, packed->bits, packed->held, to_shape(tensor.dims));
   item.bits = packed->bits;
+  item.bytes = stored;
   return item;
 }
 

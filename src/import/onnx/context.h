@@ -27,7 +27,8 @@ struct Item {
 
   std::optional<Value> tensor;
   std::optional<Values> sequence;
-  int bits = 0;  // of a constant whose elements are narrower than the bytes that hold them
+  int bits = 0;                // of a constant whose elements are narrower than the bytes that hold them
+  std::optional<Value> bytes;  // such a constant as the file packs it, of rank 1
 };
 
 using Items = std::vector<Item>;
@@ -128,6 +129,9 @@ std::span<const Operator> patch_operators();
 std::span<const Operator> sampling_operators();
 std::span<const Operator> spectral_operators();
 std::span<const Operator> attention_operators();
+std::span<const Operator> multi_head_operators();
+std::span<const Operator> group_query_operators();
+std::span<const Operator> embedding_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> listing_operators();

@@ -99,6 +99,14 @@ Results gelu_of(Context& c) {
   return gelu(c[0], form == "tanh");
 }
 
+template <bool ByTanh>
+Results biased_gelu(Context& c) {
+  if (!c.has(1)) return gelu(c[0], ByTanh);
+  return gelu(c[0] + require_shape(c[1], {c[0].dim(resolve_axis(-1, c[0].rank()))}), ByTanh);
+}
+
+Value swish(Value x, double alpha) { return x * map(Fn::sigmoid, x * alpha); }
+
 Results shrink(Context& c) {
   const Value x = cast(c[0], is_float(c[0].dtype()) ? c[0].dtype() : DType::f32);
   const double bias = c.real("bias", 0);
@@ -186,12 +194,16 @@ constexpr Operator kElementwiseOperators[] = {
     {"Sqrt", unary<Fn::sqrt>},
     {"Sub", binary<Fn::sub>},
     {"Sum", variadic<Fn::add>},
-    {"Swish", [](Context& c) -> Results { return c[0] * map(Fn::sigmoid, c[0] * c.real("alpha", 1)); }},
+    {"Swish", [](Context& c) -> Results { return swish(c[0], c.real("alpha", 1)); }},
     {"Tan", by_formula<formula::tan>},
     {"Tanh", unary<Fn::tanh>},
     {"ThresholdedRelu", [](Context& c) -> Results { return above(c[0], c.real("alpha", 1)); }},
     {"Where", [](Context& c) -> Results { return select(c[0], c[1], c[2]); }},
     {"Xor", binary<Fn::bit_xor>},
+    {"com.microsoft.BiasGelu", biased_gelu<false>},
+    {"com.microsoft.FastGelu", biased_gelu<true>},
+    {"com.microsoft.Gelu", [](Context& c) -> Results { return gelu(c[0], false); }},
+    {"com.microsoft.QuickGelu", [](Context& c) -> Results { return swish(c[0], c.real("alpha", 1.702F)); }},
 };
 
 }  // namespace

@@ -122,6 +122,13 @@ Results group_norm(Context& c) {
   return reshape(normal * along_axis(c[1], 1, normal.rank()) + along_axis(c[2], 1, normal.rank()), x.shape());
 }
 
+// The mean, and what a norm of this kind multiplies by, in f32.
+Results norm_statistics(Op kind, Value x, const Ints& axes, float epsilon) {
+  const Value wide = cast(x, DType::f32);
+  const Value spread = kind == Op::layer_norm ? variance(wide, axes) : mean(wide * wide, axes);
+  return {mean(wide, axes), scalar_like(wide, 1) / map(Fn::sqrt, spread + epsilon)};
+}
+
 template <Op Kind>
 Results trailing_norm(Context& c) {
   c.ignore("stash_type");
@@ -131,11 +138,28 @@ Results trailing_norm(Context& c) {
   const Value scaled = cast(composite(Kind, x, axes, epsilon), c[1].dtype()) * c[1];
   Results results = c.has(2) ? scaled + c[2] : scaled;
   if (c.output_count() > 1) {
-    const Value wide = cast(x, DType::f32);
-    const Value deviation = map(Fn::sqrt, variance(wide, axes) + epsilon);
-    results.insert(results.end(), {mean(wide, axes), scalar_like(wide, 1) / deviation});
+    const Results statistics = norm_statistics(Kind, x, axes, epsilon);
+    if (Kind == Op::layer_norm) results.push_back(statistics[0]);
+    results.push_back(statistics[1]);
   }
   return results;
+}
+
+// The norm of an input, a residual and a bias together, whose sum is the last output.
+template <Op Kind>
+Results skip_norm(Context& c) {
+  constexpr bool kHasShift = Kind == Op::layer_norm;
+  constexpr std::size_t kBiasInput = kHasShift ? 4 : 3;
+  const Ints axes{resolve_axis(-1, c[0].rank())};
+  const auto vector = [&](std::size_t input) { return require_shape(c[input], {c[0].dim(-1)}); };
+  Value sum = c[0] + broadcast(c[1], c[0].shape());
+  if (c.has(kBiasInput)) sum = sum + vector(kBiasInput);
+  const float epsilon = c.real("epsilon", 1e-12F);
+  Value y = composite(Kind, sum, axes, epsilon);
+  y = y * vector(2);
+  if (kHasShift && c.has(3)) y = y + vector(3);
+  const Results statistics = norm_statistics(Kind, sum, axes, epsilon);
+  return {y, statistics[0], statistics[1], sum};
 }
 
 Results lp_norm(Context& c) {
@@ -182,7 +206,10 @@ constexpr Operator kReductionOperators[] = {
     {"ReduceProd", reduction<plain<Fn::mul>>},
     {"ReduceSum", reduction<plain<Fn::add>, 13>},
     {"ReduceSumSquare", reduction<sum_square>},
+    {"SimplifiedLayerNormalization", trailing_norm<Op::rms_norm>},
     {"Softmax", softmax<Op::softmax>},
+    {"com.microsoft.SkipLayerNormalization", skip_norm<Op::layer_norm>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm<Op::rms_norm>},
 };
 
 }  // namespace
