@@ -9,7 +9,7 @@ DEVICES = {"native-cpu": "cpu", "chromium-webgpu": "webgpu", "chromium-webgl2": 
 # By suite and host: for each case, its operators and whether it was right.
 RESULTS = collections.defaultdict(dict)
 SUITES = {
-    "onnx": ["node tests", "families", "control flow", "quantised"],
+    "onnx": ["node tests", "families", "control flow", "quantised", "transformers"],
     "tflite": ["litert"],
     "mlir": ["jax ops", "jax formulas", "jax accelerators"],
 }
