@@ -4,7 +4,7 @@ type Field = [number: number, value: number | string | Field[]];
 
 const varint = (value: number): number[] => (value < 128 ? [value] : [(value & 127) | 128, ...varint(value >>> 7)]);
 
-function encode(fields: Field[]): number[] {
+export function encode(fields: Field[]): number[] {
   return fields.flatMap(([number, value]) => {
     if (typeof value === 'number') return [...varint(number << 3), ...varint(value)];
     const bytes = typeof value === 'string' ? [...new TextEncoder().encode(value)] : encode(value);

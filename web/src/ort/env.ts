@@ -1,0 +1,27 @@
+// ONNX Runtime's global settings. Only `webgpu.device` has an effect; the rest can be set and read back.
+import { useWebGpuDevice, webGpuDevice } from './providers.js';
+
+type Settings = Record<string, unknown>;
+
+export interface Env extends Settings {
+  readonly versions: Readonly<Record<string, string | undefined>>;
+  readonly wasm: Settings;
+  readonly webgl: Settings;
+  readonly webgpu: Settings & {
+    /** The device of the provider `webgpu`. Setting it affects the sessions that are made afterwards. */
+    get device(): GPUDevice | Promise<GPUDevice>;
+    set device(device: GPUDevice);
+  };
+}
+
+export const env: Env = {
+  // Given a `web` version, transformers.js downloads that release's WebAssembly.
+  versions: {},
+  wasm: {},
+  webgl: {},
+  // It is not enumerable, so that copying or printing the settings opens no device.
+  webgpu: Object.defineProperty({ profiling: {} }, 'device', {
+    get: webGpuDevice,
+    set: useWebGpuDevice,
+  }) as unknown as Env['webgpu'],
+};
