@@ -89,7 +89,7 @@ lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
 format: $(NPM)
 	clang-format -i $(CXX_FILES)
 	ruff format .
-	cd web && npx prettier --write --log-level=warn src bench test playground
+	cd web && npx prettier --write --log-level=warn src bench test playground examples
 
 # BENCH_FLAGS="--parts webgpu first --only resnet50" narrows the race.
 bench: site $(BENCH_ENV)

@@ -3,9 +3,10 @@ import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
 export default defineConfig(
-  { ignores: ['dist'] },
+  { ignores: ['**/dist'] },
   js.configs.recommended,
   { files: ['test/**/*.ts', 'playground/test/**/*.ts'], extends: [ts.configs.recommended] },
+  { files: ['examples/**/*.js'], languageOptions: { globals: { document: 'readonly' } } },
   {
     files: ['src/**/*.ts', 'bench/**/*.ts', 'playground/src/**/*.{ts,tsx}'],
     extends: [ts.configs.strictTypeChecked],

@@ -9,8 +9,7 @@ export interface Env extends Settings {
   readonly webgl: Settings;
   readonly webgpu: Settings & {
     /** The device of the provider `webgpu`. Setting it affects the sessions that are made afterwards. */
-    get device(): GPUDevice | Promise<GPUDevice>;
-    set device(device: GPUDevice);
+    device: GPUDevice | Promise<GPUDevice>;
   };
 }
 

@@ -120,7 +120,7 @@ export class Tensor<T extends Type = Type> {
     const own = this.#host ? undefined : this.#resident?.tensor;
     // A result that comes back as itself can be appended to in place.
     if (own && String(own.shape) === String(this.dims)) return own;
-    const tensor = own?.viewedAs(this.dims) ?? new WeftTensor(DTYPES[this.type as Type], this.data, this.dims);
+    const tensor = own?.viewedAs(this.dims) ?? new WeftTensor(DTYPES[this.type], this.data, this.dims);
     made.push(tensor);
     return tensor;
   }

@@ -1,0 +1,3 @@
+export default {
+  resolve: { alias: { 'onnxruntime-web/webgpu': 'weft/ort', 'onnxruntime-common': 'weft/ort' } },
+};
