@@ -92,3 +92,14 @@ export function assertClose(found: number[], expected: number[], tolerance: numb
   assert.ok(error <= tolerance, `The results differ by ${error}, which is over ${tolerance}.`);
   return error;
 }
+
+/**
+ * A q8 model rounds its activations, so a last bit can flip a rounding, and that flips more in each later layer.
+ * ONNX Runtime's own embeddings from MiniLM move by up to 0.015 if its norms' weights change in their last bit.
+ * This gives the distance from `expected` as a share of how far that lies from the same task's result in f32.
+ */
+export async function shareOfRounding(task, options, found: number[], expected: number[]): Promise<number> {
+  const { values: exact } = await onOnnxRuntime(task, { ...options, dtype: 'fp32' });
+  const distance = (other: number[]) => Math.hypot(...expected.map((value, i) => value - other[i]));
+  return distance(found) / distance(exact);
+}

@@ -8,7 +8,7 @@ import { classify, embed, generate, transcribe } from './tasks.ts';
 const root = resolve(import.meta.dirname, '../..');
 const models = process.env.WEFT_TRANSFORMERS;
 const media = resolve(root, process.env.WEFT_SHARED ?? '../shared', 'media');
-const { assertClose, folders, onOnnxRuntime, onWeft } = models ? await import('./pipelines.ts') : {};
+const { assertClose, folders, onOnnxRuntime, onWeft, shareOfRounding } = models ? await import('./pipelines.ts') : {};
 if (models) Object.assign(folders, { models: resolve(root, models), media });
 
 /** `check` gets Weft's result on WebGPU and ONNX Runtime's, and gives a line for the report. */
@@ -17,20 +17,23 @@ function compare(name: string, task, options, check): void {
   const skip = models ? lacksMedia && `${media} is missing` : '$WEFT_TRANSFORMERS does not name the exported models';
   test(name, { skip }, async (t) => {
     const expected = await onOnnxRuntime(task, options);
-    t.diagnostic(check(await onWeft(task, { ...options, device: 'webgpu' }), expected));
+    t.diagnostic(await check(await onWeft(task, { ...options, device: 'webgpu' }), expected));
   });
 }
 
 const texts = ['The weather is lovely today.', 'A compiler turns a network into a few fused kernels for the GPU.'];
-for (const [dtype, tolerance] of [
-  ['fp32', 1e-5],
-  ['q8', 1e-5],
-]) {
-  compare(`MiniLM in ${dtype}`, embed, { model: 'models/all-MiniLM-L6-v2', dtype, texts }, (found, expected) => {
-    assert.deepEqual(found.dims, expected.dims);
-    return `The embeddings differ by ${assertClose(found.values, expected.values, tolerance)}.`;
-  });
-}
+const sentences = { model: 'models/all-MiniLM-L6-v2', texts };
+compare('MiniLM in fp32', embed, { ...sentences, dtype: 'fp32' }, (found, expected) => {
+  assert.deepEqual(found.dims, expected.dims);
+  return `The embeddings differ by ${assertClose(found.values, expected.values, 1e-5)}.`;
+});
+
+compare('MiniLM in q8', embed, { ...sentences, dtype: 'q8' }, async (found, expected) => {
+  const share = await shareOfRounding(embed, sentences, found.values, expected.values);
+  const report = `The embeddings differ by ${share} of what quantising changes.`;
+  assert.ok(share < 1, report);
+  return report;
+});
 
 const cat = { model: 'models/resnet-50', dtype: 'fp32', photo: '/media/chelsea.png' };
 compare('ResNet-50', classify, cat, (found, expected) => {

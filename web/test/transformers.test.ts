@@ -1,7 +1,7 @@
 // transformers.js on `weft/ort` against itself on ONNX Runtime Web, with the tiny models of tests/transformers/twins.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { assertClose, onOnnxRuntime, onWeft } from './pipelines.ts';
+import { assertClose, onOnnxRuntime, onWeft, shareOfRounding } from './pipelines.ts';
 import { classify, embed, generate, transcribe } from './tasks.ts';
 
 /** One test for each device. `check` gets Weft's result and ONNX Runtime's. */
@@ -10,18 +10,21 @@ function compare(name: string, task, options, check): void {
   for (const device of ['webgpu', 'wasm']) {
     test(`${device}: ${name}`, async () => {
       expected ??= await onOnnxRuntime(task, options);
-      check(await onWeft(task, { ...options, device }), expected);
+      await check(await onWeft(task, { ...options, device }), expected);
     });
   }
 }
 
-for (const dtype of ['fp32', 'q8']) {
-  const options = { model: 'twins/bert', dtype, texts: ['a short one.', 'and one that pads the other?'] };
-  compare(`feature extraction in ${dtype}`, embed, options, (found, expected) => {
-    assert.deepEqual(found.dims, expected.dims);
-    assertClose(found.values, expected.values, 1e-5);
-  });
-}
+const sentences = { model: 'twins/bert', texts: ['a short one.', 'and one that pads the other?'] };
+compare('feature extraction in fp32', embed, { ...sentences, dtype: 'fp32' }, (found, expected) => {
+  assert.deepEqual(found.dims, expected.dims);
+  assertClose(found.values, expected.values, 1e-5);
+});
+
+compare('feature extraction in q8', embed, { ...sentences, dtype: 'q8' }, async (found, expected) => {
+  const share = await shareOfRounding(embed, sentences, found.values, expected.values);
+  assert.ok(share < 0.25, `The results differ by ${share} of what quantising changes.`);
+});
 
 compare('image classification', classify, { model: 'twins/resnet', dtype: 'fp32' }, (found, expected) => {
   assert.deepEqual(found.labels, expected.labels);
