@@ -26,10 +26,11 @@ enum GroupQueryInput : std::uint8_t {
 
 // Where this call's tokens go in the cache.
 struct Placement {
-  Dim total;             // how much of the cache any row uses, with them
-  bool grows = false;    // the cache gets longer by just their number
-  bool is_full = false;  // no row has padding, so they go last
-  Value starts;          // i32 [batch or 1, 1, 1, 1]: the first one's position
+  Dim total;           // how much of the cache any row uses, with them
+  bool grows = false;  // the cache gets longer by just their number
+  Value starts;        // i32 [batch or 1, 1, 1, 1]: the first one's position
+  // Whether any row has padding, so that they do not go last. None if the sizes alone show that no row has.
+  std::optional<Value> is_padded;
 };
 
 // Whether the sizes alone show that every row ends at this position.
@@ -61,12 +62,13 @@ Placement place_tokens(Context& c, const Dim& batch, const Dim& fresh) {
   }
   c.graph.assume({Condition::Kind::nonnegative, latest});
   const auto number = [&](const Dim& size) { return dim_value(c.graph, DType::i32, size); };
-  if (latest == 0 || all_end_at(c[kLastPlaces], given - 1)) {
-    return {total, grows, true, reshape(number(latest), {1, 1, 1, 1})};
-  }
+  const Value last = reshape(number(latest), {1, 1, 1, 1});
+  if (latest == 0 || all_end_at(c[kLastPlaces], given - 1)) return {total, grows, last};
   // A first prompt starts at 0, whatever padding follows it.
-  return {total, grows, false,
-          map(Fn::min, map(Fn::max, last_places - number(fresh - 1), 0), number(latest))};
+  const Value starts = map(Fn::min, map(Fn::max, last_places - number(fresh - 1), 0), last);
+  const Value is_padded = map(Fn::less, reduce(Fn::min, starts, {0}), last);
+  // All that padding changes hangs on that one scalar, which passes/shortcut.h looks for.
+  return {total, grows, grows ? select(is_padded, starts, last) : starts, is_padded};
 }
 
 // What lies beyond a row's last token is never seen, so it stays as it comes.
@@ -78,9 +80,11 @@ Value updated_cache(Context& c, std::size_t past_input, Value fresh, const Place
   const Value room = placement.grows ? concat({past, fresh}, 2)
                                      : pad(past, Shape(4), {0, 0, max(placement.total - shape[2], 0), 0},
                                            scalar_like(fresh, 0));
-  if (placement.grows && placement.is_full) return room;
+  if (placement.grows && !placement.is_padded) return room;
   const Value token = positions(c.graph, room.shape(), 2) - placement.starts;
-  return select(is_within(token, fresh.dim(2)), take_along(fresh, token, 2, room.shape()), room);
+  const Value written =
+      select(is_within(token, fresh.dim(2)), take_along(fresh, token, 2, room.shape()), room);
+  return placement.grows && placement.is_padded ? select(*placement.is_padded, written, room) : written;
 }
 
 // [batch or 1, tokens]. Of the positions given with a first prompt, only the very first counts.
