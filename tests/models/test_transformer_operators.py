@@ -107,26 +107,27 @@ for kind, bits, width, zeros in [
         Z=SUITE.rng.integers(0, 256, (300, -(-blocks * bits // 8)), np.uint8),
         **weights_as(kind, S=normal(300, blocks) / 2**bits),
     )
-ODD = {"W": SUITE.rng.integers(0, 256, (9, 24), np.uint8), "Z": SUITE.rng.integers(0, 256, (9, 2), np.uint8)}
-ODD_SCALES = normal(9, 3)
-case(
-    "rows_of_three_blocks_end_on_a_byte",
-    f"(int64[b, n] ids) => (float y) {{ y = {MS}.GatherBlockQuantized<block_size = 16>(W, ids, S, Z) }}",
-    [ROWS],
-    # onnxruntime's gather overlooks the spare half byte, which its MatMulNBits skips.
-    oracle=spelled_as(
-        f"""(int64[b, n] ids) => (float y) {{
-            columns = {MS}.MatMulNBits<K = 48, N = 9, bits = 4, block_size = 16>(eye, W, S, Z)
-            rows = Transpose(columns) y = Gather(rows, ids)
-        }}""",
-        eye=np.eye(48, dtype=np.float32),
-        W=ODD["W"].reshape(9, 3, 8),
-        S=ODD_SCALES,
-        Z=ODD["Z"],
-    ),
-    S=ODD_SCALES,
-    **ODD,
-)
+# onnxruntime's gather lacks 2 bits, and overlooks the spare half byte in a row of zero points. Its product does not.
+for bits, zeros in [(4, "Z"), (2, "")]:
+    table = SUITE.rng.integers(0, 256, (9, 3, 4 * bits), np.uint8)
+    grids = {"S": normal(9, 3), "Z": SUITE.rng.integers(0, 256, (9, 2), np.uint8)}
+    packing = f"bits = {bits}, block_size = 32"
+    case(
+        f"rows_of_three_blocks_in_{bits}_bits",
+        f'(int64[b, n] ids) => (float y) {{ y = {MS}.GatherBlockQuantized<{packing}>(W, ids, S, "{zeros}") }}',
+        [ROWS],
+        oracle=spelled_as(
+            f"""(int64[b, n] ids) => (float y) {{
+                columns = {MS}.MatMulNBits<K = 96, N = 9, {packing}>(eye, W, S, "{zeros}")
+                rows = Transpose(columns) y = Gather(rows, ids)
+            }}""",
+            eye=np.eye(96, dtype=np.float32),
+            W=table,
+            **grids,
+        ),
+        W=table.reshape(9, -1),
+        **grids,
+    )
 
 
 def nibbles(is_signed, shape):
