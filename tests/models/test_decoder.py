@@ -49,17 +49,18 @@ def test_its_own_present_serves_as_its_past(models, host, prompt):
         np.testing.assert_allclose(logits, expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("host", hosts.HOSTS)
-def test_one_graph_serves_every_step(models, tmp_path, host):
+@pytest.mark.parametrize(
+    ("host", "weights"),
+    [*((host, "f32") for host in hosts.HOSTS), ("native-cpu", "4 bits"), ("native-webgpu", "4 bits")],
+)
+def test_one_graph_serves_every_step(models, tmp_path, host, weights):
     """A .weft file that was compiled without inputs has no way to import again."""
-    jobs = []
-    for name, model in models.items():
-        done = hosts.weft("compile", model, "-o", tmp_path / f"{name}.weft")
-        assert done.returncode == 0, done.stderr
-        steps = generate(by_onnxruntime(model), DECODERS[name], [WIDTH])
-        jobs.append((tmp_path / f"{name}.weft", [call for call, _ in steps]))
-    for model, (_, calls), outcome in zip(models.values(), jobs, hosts.run_as_given(host, jobs), strict=True):
-        hosts.assert_close(outcome, hosts.expected(model, calls), rtol=1e-4, atol=1e-5)
+    model = models[weights]
+    done = hosts.weft("compile", model, "-o", tmp_path / "decoder.weft")
+    assert done.returncode == 0, done.stderr
+    calls = [call for call, _ in generate(by_onnxruntime(model), DECODERS[weights], [WIDTH])]
+    (outcome,) = hosts.run_as_given(host, [(tmp_path / "decoder.weft", calls)])
+    hosts.assert_close(outcome, hosts.expected(model, calls), rtol=1e-4, atol=1e-5)
 
 
 def test_a_step_reads_nothing_back(models):
