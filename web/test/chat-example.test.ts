@@ -37,7 +37,7 @@ test('once built, it streams the answer that ONNX Runtime gives', async (t) => {
   await build(config);
   const { page, status } = await visit(t, await preview(config), join(twins, 'llama'));
   assert.equal(status, 'Ready.');
-  const prompt = 'why is the sky blue?';
+  const prompt = 'why is the sky blue by day and red in the evening?';
   await page.getByLabel('Message').fill(prompt);
   await page.getByRole('button', { name: 'Send' }).click();
   await page.getByRole('status').filter({ hasNotText: 'Writing' }).waitFor();
