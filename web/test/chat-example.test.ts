@@ -37,13 +37,14 @@ test('once built, it streams the answer that ONNX Runtime gives', async (t) => {
   await build(config);
   const { page, status } = await visit(t, await preview(config), join(twins, 'llama'));
   assert.equal(status, 'Ready.');
-  const prompt = 'why is the sky blue by day and red in the evening?';
+  const prompt = 'why is the sky blue?';
   await page.getByLabel('Message').fill(prompt);
   await page.getByRole('button', { name: 'Send' }).click();
   await page.getByRole('status').filter({ hasNotText: 'Writing' }).waitFor();
   assert.equal(await page.getByRole('status').textContent(), 'Ready.');
   const { text } = await onOnnxRuntime(generate, { model: 'twins/llama', dtype: 'q4', prompt, count: 128, watched: 0 });
   assert.deepEqual(await page.getByRole('log').locator('p').allTextContents(), [prompt, text]);
+  // The streamer hands over a word at a time, and this prompt's answer has several.
   const pieces = await page.locator('.assistant').evaluate((reply) => reply.childNodes.length);
   assert.ok(pieces > 1, 'The answer came all at once.');
 });
