@@ -44,6 +44,7 @@ test('once built, it streams the answer that ONNX Runtime gives', async (t) => {
   assert.equal(await page.getByRole('status').textContent(), 'Ready.');
   const { text } = await onOnnxRuntime(generate, { model: 'twins/llama', dtype: 'q4', prompt, count: 128, watched: 0 });
   assert.deepEqual(await page.getByRole('log').locator('p').allTextContents(), [prompt, text]);
+  // The streamer hands over a word at a time, and this prompt's answer has several.
   const pieces = await page.locator('.assistant').evaluate((reply) => reply.childNodes.length);
   assert.ok(pieces > 1, 'The answer came all at once.');
 });
