@@ -26,6 +26,7 @@ class Course:
     positions: tuple[int, int] = (100, 2000)
     tokens: int = 64
     rounds: int = 3
+    libraries: tuple[str, ...] = tuple(LIBRARIES)
 
 
 # By model and library: the milliseconds of each prompt and token, shaders compiled late, and the worst error.

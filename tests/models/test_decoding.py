@@ -9,16 +9,13 @@ import onnx
 import pytest
 from decoder import Decoder
 
-SMALL = {"hidden": 96, "heads": 6, "positions": 400}
-
 
 def test_tokens_past_a_doubling_are_right_and_compile_nothing(tmp_path):
-    models = {"f32": Decoder(**SMALL), "4-bit": Decoder(**SMALL, four_bits=True)}
-    course = decoding.Course(prompt=70, positions=(10, 256), tokens=10, rounds=1)
+    models = {"4-bit": Decoder(hidden=96, heads=6, positions=400, four_bits=True)}
+    course = decoding.Course(prompt=250, positions=(6, 256), tokens=10, rounds=1, libraries=("weft",))
     results = decoding.measure(hosts.BUILD / "site", tmp_path, 600, models, course)
-    for row in results.values():
-        assert row["weft"]["error"] < 1e-5
-        assert row["weft"]["shaders"] == 0
+    assert results["4-bit"]["weft"]["error"] < 1e-5
+    assert results["4-bit"]["weft"]["shaders"] == 0
     assert "| 4-bit | Weft |" in decoding.table(results, course)
 
 

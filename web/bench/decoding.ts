@@ -9,6 +9,7 @@ interface Course {
   positions: number[];
   tokens: number;
   rounds: number;
+  libraries: ('weft' | 'ort')[];
   ids: number[];
   pasts: string[];
   emptyShape: number[];
@@ -110,8 +111,9 @@ await report(async () => {
   const course = (await (await fetchOk(`${path}.json`)).json()) as Course;
   const file = new Uint8Array(await (await fetchOk(`${path}.onnx`)).arrayBuffer());
   const expected = await fetchFloats(`${path}.y.bin`);
-  const ours = new Reader(await openWeft(file, course), course, expected);
-  const theirs = new Reader(await openOrt(file, course), course, expected);
-  for (let round = 0; round <= course.rounds; round++) for (const each of [ours, theirs]) await each.round(round > 0);
-  return { weft: ours.found, ort: theirs.found };
+  const readers = new Map<string, Reader>();
+  for (const name of course.libraries)
+    readers.set(name, new Reader(await (name === 'weft' ? openWeft : openOrt)(file, course), course, expected));
+  for (let round = 0; round <= course.rounds; round++) for (const each of readers.values()) await each.round(round > 0);
+  return Object.fromEntries([...readers].map(([name, { found }]) => [name, found]));
 });
