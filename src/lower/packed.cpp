@@ -51,8 +51,9 @@ Graph keep_weights_packed(const Graph& graph) {
     Value& read = operands[x.op() == Op::matmul ? 1 : 0];
     // A batch's rows may share one matrix.
     const Value expanded = without_broadcast(read);
-    if (!expanded.node().is_constant || product(expanded.shape()).constant() <= kLeastPackedElements)
+    if (!expanded.node().is_constant || product(expanded.shape()).constant() <= kLeastPackedElements) {
       return x;
+    }
     PackedWeight weight(expanded);
     if (weight.is_bytes(expanded)) return x;
     const Value packed = weight.marked(expanded);

@@ -34,8 +34,9 @@ Boundary textures_of(Boundary boundary) {
 }  // namespace
 
 const GpuCompiler::Survey& GpuCompiler::survey(const std::shared_ptr<const Graph>& graph) {
-  if (const Survey* known = surveys_.find([&](const Survey& each) { return each.graph == graph; }))
+  if (const Survey* known = surveys_.find([&](const Survey& each) { return each.graph == graph; })) {
     return *known;
+  }
   Survey made{.graph = graph, .caches = target_.draws ? std::vector<Cache>() : find_caches(*graph)};
   std::unordered_set<std::uint64_t> types;
   for (NodeId id = 0; id < graph->size(); ++id) {
