@@ -24,8 +24,12 @@ weft_layer(kernels graph)
 weft_layer(emit kernels)
 weft_layer(lower emit passes)
 weft_layer(runtime program lower)
+weft_layer(simd graph)
+weft_layer(cpu runtime)
+# It writes programs for the kernels, which may run in another module.
+target_include_directories(weft_cpu PUBLIC $<TARGET_PROPERTY:weft_simd,INTERFACE_INCLUDE_DIRECTORIES>)
 
-# {fmt} and FlatBuffers are used from their headers. Only their own folders are exposed, since the environment's
+# {fmt}, FlatBuffers and Highway are used from their headers. Only their own folders are exposed, since the environment's
 # other headers are not for WebAssembly.
 weft_expose(flatbuffers "${WEFT_ENV}/include/flatbuffers" flatbuffers_root)
 target_include_directories(weft_program SYSTEM PUBLIC "${flatbuffers_root}")
@@ -35,6 +39,15 @@ target_include_directories(weft_base SYSTEM PUBLIC "${fmt_root}")
 target_include_directories(weft_base PUBLIC include)
 target_compile_definitions(weft_base PUBLIC FMT_USE_LOCALE=0 FMT_OPTIMIZE_SIZE=2)
 
+weft_expose(hwy "${WEFT_ENV}/include/hwy" highway_root)
+target_include_directories(weft_simd SYSTEM PRIVATE "${highway_root}")
+# The kernels' file includes itself once for each instruction set. Only some of its plain loops can be vectorised.
+set_source_files_properties(src/simd/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(weft_simd PRIVATE -fno-math-errno -Wno-pass-failed)
+# Arrays of vectors need a fixed length. The other sets gain nothing over the next below them, for floats.
+target_compile_definitions(weft_simd PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_WASM|HWY_EMU128|HWY_SCALAR))")
+
 # What clang-tidy needs built.
 get_property(generated GLOBAL PROPERTY weft_generated)
 add_custom_target(weft_schemas DEPENDS ${generated})
@@ -42,22 +55,24 @@ add_custom_target(weft_schemas DEPENDS ${generated})
 if(EMSCRIPTEN)
   # The second loads .weft files alone.
   foreach(module weft weft-runtime)
-    add_executable(${module} src/wasm/exports.cpp src/wasm/session.cpp)
-    target_link_libraries(${module} PRIVATE weft_runtime weft_text)
-    set_target_properties(${module} PROPERTIES SUFFIX ".wasm")
+    add_executable(${module} src/wasm/exports.cpp src/wasm/host_machine.cpp src/wasm/session.cpp)
+    target_link_libraries(${module} PRIVATE weft_cpu weft_text)
+    set_target_properties(${module} PROPERTIES SUFFIX ".wasm" RUNTIME_OUTPUT_DIRECTORY linked)
     target_link_options(${module} PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
-                        -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1)
-    # Above -O1, Emscripten passes flags that its own package's Binaryen is too old for, so Binaryen is run here.
+                        -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1 --profiling-funcs
+                        -Wl,--no-demangle)
     add_custom_command(TARGET ${module} POST_BUILD
-      COMMAND "${WEFT_ENV}/bin/wasm-opt" -Os --strip-debug --strip-producers --enable-exception-handling --enable-simd
-              --enable-bulk-memory --enable-sign-ext --enable-nontrapping-float-to-int --enable-mutable-globals
-              --enable-reference-types --enable-multivalue ${module}.wasm -o ${module}.wasm)
+      COMMAND ${CMAKE_COMMAND} -E env --modify "PATH=path_list_prepend:${WEFT_ENV}/bin"
+              "${PROJECT_SOURCE_DIR}/scripts/finish-wasm" $<TARGET_FILE:${module}> ${module})
   endforeach()
   target_link_libraries(weft PRIVATE weft_import)
   target_compile_definitions(weft PRIVATE WEFT_HAS_IMPORTERS=1)
   # Weights are prepared by the evaluator's loops. Everything else is built for size.
   target_compile_options(weft_reference PRIVATE -O2)
   set_source_files_properties(src/base/dtype.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(src/cpu/weights.cpp src/cpu/quantised.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+  include(cmake/cpu_modules.cmake)
   return()
 endif()
 
@@ -65,8 +80,10 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(CLI11 REQUIRED)
 find_library(WGPU_LIBRARY wgpu_native REQUIRED)
+find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 
-weft_layer(device runtime)
+target_link_libraries(weft_simd PUBLIC "${HIGHWAY_LIBRARY}")
+weft_layer(device cpu simd)
 target_link_libraries(weft_device PUBLIC "${WGPU_LIBRARY}" Threads::Threads)
 weft_layer(api device import)
 add_library(Weft::weft ALIAS weft_api)

@@ -17,7 +17,7 @@ WEFT_SHARED ?= ../shared
 SHARED_FOLDERS = $(wildcard $(WEFT_SHARED)/models $(WEFT_SHARED)/media)
 # The folders in which the playground's models and photos are looked for first.
 FROM = $(SHARED_FOLDERS)
-CXX_FILES = $(shell find include src tests bench -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find include src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 
 $(ENV): environment.yml
 	scripts/create-env $< $(@D)
@@ -37,7 +37,7 @@ wasm: build/wasm/build.ninja
 	cmake --build --preset wasm
 web: wasm $(NPM)
 	cd web && npm run --silent build
-	cp build/wasm/weft.wasm build/wasm/weft-runtime.wasm web/dist/
+	cp build/wasm/*.wasm web/dist/
 site: web
 	scripts/build-site build/site
 
@@ -68,6 +68,7 @@ test-tools: build/native/build.ninja site
 	cmake --build --preset native
 test-native: test-tools
 	build/native/weft_tests --gtest_brief=1
+	build/native/weft_thread_tests --gtest_brief=1
 test-sanitize: build/sanitize/build.ninja
 	cmake --build --preset sanitize --target weft_tests
 	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*.On*Web*'
@@ -92,9 +93,9 @@ format: $(NPM)
 	cd web && npx prettier --write --log-level=warn src bench test playground examples
 
 # BENCH_FLAGS="--parts webgpu first --only resnet50" narrows the race.
-bench: site $(BENCH_ENV)
+bench: site native $(BENCH_ENV)
 	scripts/ensure-chromium
-	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --tflite $(WEFT_SHARED)/models \
+	.toolchain/bench-env/bin/python bench/run.py --site build/site --models build/yardstick --published $(WEFT_SHARED)/models \
 	  --out build/bench $(BENCH_FLAGS)
 bench-pack: site
 	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/*.json build/site

@@ -20,6 +20,7 @@ dependencies:
   # C++ libraries.
   - fmt=12.2
   - flatbuffers=25.12
+  - libhwy=1.4
   - cli11=2.7
   - gtest=1.18
   - zlib=1.3

@@ -9,3 +9,14 @@ target_compile_options(weft_tests PRIVATE -O0)
 
 add_executable(weft_calls models/calls.cpp)
 target_link_libraries(weft_calls PRIVATE weft_cli)
+
+# Only what runs on several threads is built again for ThreadSanitizer, which cannot be mixed with the other two.
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
+  file(GLOB threaded CONFIGURE_DEPENDS threads/*.cpp ../src/simd/*.cpp ../src/device/cpu/*.cpp ../src/cpu/device.cpp)
+  add_executable(weft_thread_tests ${threaded} support/support.cpp)
+  target_include_directories(weft_thread_tests PRIVATE . $<TARGET_PROPERTY:weft_device,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(weft_thread_tests PRIVATE HWY_COMPILE_ONLY_STATIC)
+  target_compile_options(weft_thread_tests PRIVATE -O1 -gline-tables-only -fsanitize=thread -Wno-pass-failed)
+  target_link_options(weft_thread_tests PRIVATE -fsanitize=thread)
+  target_link_libraries(weft_thread_tests PRIVATE weft_cpu GTest::gtest_main Threads::Threads)
+endif()

@@ -14,8 +14,8 @@
 
 namespace weft {
 
-// `automatic` takes a hardware GPU if there is one, and otherwise the CPU. Any other is used or the load
-// fails.
+// `automatic` takes a hardware GPU if there is one and the model is large enough to repay a round trip to it,
+// and otherwise the CPU. Any other is used or the load fails.
 enum class Device : std::uint8_t { automatic, webgpu, cpu };
 
 // `f16` lets matmuls and convolutions round their factors to f16, on a GPU that has that type.
@@ -26,6 +26,7 @@ struct LoadOptions {
   std::map<std::string, std::int64_t> dims;  // fixes open dims by name
   std::string function;                      // may be left empty where there is only one, or a `main`
   Precision precision = Precision::f32;
+  int threads = 0;  // the most that the CPU uses. Zero is one for each core, up to 16.
 };
 
 // One thread at a time may use a Model.

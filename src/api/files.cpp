@@ -71,7 +71,8 @@ SourcePtr open_file(const std::filesystem::path& path) {
 Module open_module(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims) {
   const SourcePtr bytes = open_file(path);
   std::unique_ptr<ModelFile> file = open_model(bytes);
-  file->check_bytes(bytes->size());
+  file->bytes = bytes->size();
+  file->check_bytes(file->bytes);
   for (auto& [location, source] : file->external_files) {
     try {
       source = open_file(path.parent_path() / location);

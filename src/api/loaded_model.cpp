@@ -1,6 +1,7 @@
 #include "api/loaded_model.h"
 
 #include "api/files.h"
+#include "runtime/small.h"
 
 namespace weft {
 namespace {
@@ -15,14 +16,18 @@ Program load_program(const std::filesystem::path& path, const LoadOptions& optio
 
 LoadedModel::LoadedModel(const std::filesystem::path& path, const LoadOptions& options, Timeline* timeline)
     : program(load_program(path, options, timeline)),
-      gpu(in_phase(timeline, "open device", [&] { return open_gpu(options.device, options.precision); })) {}
+      cpu(open_cpu(options.threads)),
+      gpu(in_phase(timeline, "open device", [&] {
+        const bool is_small = options.device == Device::automatic && is_too_small_for_a_gpu(program);
+        return open_gpu(is_small ? Device::cpu : options.device, options.precision);
+      })) {}
 
 std::vector<Tensor> LoadedModel::run(const std::vector<Tensor>& inputs, Timeline* timeline) {
   // Import may have waited for these inputs.
   Call call = in_phase(timeline, "import", [&] { return Call(program, inputs); });
-  if (gpu) return gpu->run(call, inputs, timeline);
+  if (gpu) return gpu->run(call, inputs, cpu, timeline);
   const Phase phase(timeline, "first run");
-  return own_copies(run_to_end(call, inputs));
+  return cpu.run(call, inputs);
 }
 
 }  // namespace weft

@@ -11,6 +11,7 @@ struct LoadedModel {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, Timeline* timeline = nullptr);
 
   Program program;
+  cpu::Device cpu;
   std::unique_ptr<GpuRunner> gpu;  // none for the CPU
 };
 

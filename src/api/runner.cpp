@@ -1,16 +1,18 @@
 #include "api/runner.h"
 
+#include "device/cpu/native_machine.h"
+
 namespace weft {
 
-std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs, Timeline* timeline) {
-  return run_to_end(call, inputs,
-                    [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
-                      const webgpu::Executor::Call* prepared =
-                          stage.why_on_cpu.empty() ? &prepare({stage.graph, symbols}, timeline) : nullptr;
-                      const Phase phase(timeline, "first run");
-                      return prepared != nullptr ? executor_.run(*prepared, operands)
-                                                 : own_copies(run_on_reference(stage, symbols, operands));
-                    });
+std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
+                                   Timeline* timeline) {
+  return run_to_end(
+      call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
+        const webgpu::Executor::Call* prepared =
+            stage.why_on_cpu.empty() ? &prepare({stage.graph, symbols}, timeline) : nullptr;
+        const Phase phase(timeline, "first run");
+        return prepared != nullptr ? executor_.run(*prepared, operands) : cpu.run(stage, symbols, operands);
+      });
 }
 
 std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<Tensor>& inputs,
@@ -61,9 +63,9 @@ std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision) {
   return std::make_unique<GpuRunner>(adapters[0], precision);
 }
 
-std::vector<Tensor> own_copies(std::vector<Tensor> results) {
-  for (Tensor& result : results) result = Tensor(result.dtype(), result.shape(), result.bytes());
-  return results;
+cpu::Device open_cpu(int threads) {
+  if (threads < 0) fail(ErrorCode::invalid_input, "the number of threads cannot be {}.", threads);
+  return cpu::Device(std::make_unique<cpu::NativeMachine>(threads));
 }
 
 }  // namespace weft

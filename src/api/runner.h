@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/timeline.h"
+#include "cpu/device.h"
 #include "device/webgpu/executor.h"
 #include "runtime/call.h"
 #include "runtime/gpu_compiler.h"
@@ -22,7 +23,9 @@ class GpuRunner {
   GpuRunner(const webgpu::Adapter& adapter, Precision precision)
       : gpu_(adapter, precision == Precision::f16), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
 
-  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, Timeline* timeline = nullptr);
+  // `cpu` runs the steps that have no kernel.
+  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
+                          Timeline* timeline = nullptr);
   // Runs the call with a timestamp before and after each dispatch, which the GPU must be able to do.
   std::vector<TimedKernel> time_kernels(Call& call, const std::vector<Tensor>& inputs,
                                         const Timeline& timeline);
@@ -45,8 +48,6 @@ class GpuRunner {
 
 // None for the CPU.
 std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision);
-
-// The evaluator's results may share their elements with an input or with the model.
-std::vector<Tensor> own_copies(std::vector<Tensor> results);
+cpu::Device open_cpu(int threads);
 
 }  // namespace weft

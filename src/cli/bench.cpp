@@ -6,6 +6,7 @@
 #include "api/loaded_model.h"
 #include "cli/commands.h"
 #include "cli/trace.h"
+#include "device/cpu/native_machine.h"
 
 namespace weft {
 namespace {
@@ -63,7 +64,7 @@ void bench_command(const Options& options) {
   const auto percentile = [&](std::size_t percent) { return times[times.size() * percent / 100]; };
   const bool on_gpu = model.gpu != nullptr;
   const std::string adapter =
-      on_gpu ? adapter_text(webgpu::list_adapters().at(0)) : "the reference evaluator";
+      on_gpu ? adapter_text(webgpu::list_adapters().at(0)) : cpu::describe(options.load.threads);
   if (options.trace) {
     const std::string events = trace_events(trace, options.model, adapter);
     replace_file(*options.trace, [&](const ByteSink& write) { write(std::as_bytes(std::span(events))); });
@@ -92,7 +93,7 @@ void devices_command() {
     fmt::println("webgpu  {}{}", adapter_text(adapter),
                  has_hardware && &adapter == adapters.data() ? kChosen : "");
   }
-  fmt::println("cpu     the reference evaluator{}", has_hardware ? "" : kChosen);
+  fmt::println("cpu     {}{}", cpu::describe(0), has_hardware ? "" : kChosen);
 }
 
 }  // namespace weft

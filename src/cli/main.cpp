@@ -136,6 +136,9 @@ class CommandLine {
     };
     command.add_option_function<std::string>("--device", choose, "Where to run (default: auto)")
         ->check(CLI::IsMember({"auto", "webgpu", "cpu"}));
+    command
+        .add_option("--threads", options_.load.threads, "The most that the CPU uses (default: one a core)")
+        ->check(CLI::PositiveNumber);
   }
 
   CLI::App app_{"Runs neural networks as fused GPU kernels.", "weft"};

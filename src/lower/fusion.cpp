@@ -135,7 +135,7 @@ class Fuser {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       base[id] = is_view(node.op) && !fusion_.is_weight[id] ? base[node.operands[0]] : id;
-      if (!is_computed(id) || !(is_elementwise(node.op) || node.op == Op::concat)) continue;
+      if (!is_computed(id) || (!is_elementwise(node.op) && node.op != Op::concat)) continue;
       std::set<NodeId> loads;
       bool expands = false;
       for (const NodeId operand : node.operands) {
@@ -307,7 +307,7 @@ class Fuser {
   void fit_limits(NodeId id) {
     const Node& node = graph_[id];
     // A convolution reads each pixel many times, so it pays to bring the channels together first.
-    if (!target_.draws && node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
+    if (!target_.draws && !target_.is_cpu && node.op == Op::conv && is_view(graph_[node.operands[0]].op) &&
         graph_[node.operands[0]].shape.back().is_multiple_of(4) && is_computed(node.operands[0]) &&
         may_store(node.operands[0]) &&
         !loads_as_vector(graph_, fusion_.storage, node.operands[0], node.rank() - 1)) {

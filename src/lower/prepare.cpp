@@ -7,6 +7,7 @@
 #include "graph/composites.h"
 #include "lower/fusion.h"
 #include "lower/packed.h"
+#include "lower/phases.h"
 #include "lower/split.h"
 #include "passes/rewrite.h"
 
@@ -95,6 +96,7 @@ Graph hide_step_offsets(Graph graph) {
 }  // namespace
 
 Graph prepare_for(const Graph& graph, const Target& target) {
+  if (target.is_cpu) return rewrite(graph, [](Value x, const Rewriter&) { return split_into_phases(x); });
   WeightFinder weights;
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));

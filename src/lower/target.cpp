@@ -28,4 +28,6 @@ Target webgl2_target(std::int64_t texture_size) {
           .texture_size = texture_size};
 }
 
+Target cpu_target() { return {.is_cpu = true, .bindings = 1 << 16, .binding_bytes = std::int64_t{1} << 60}; }
+
 }  // namespace weft

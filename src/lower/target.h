@@ -1,4 +1,4 @@
-// What lowering needs to know of a GPU, and of where a call's tensors are.
+// What lowering needs to know of a device, and of where a call's tensors are.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,8 @@ enum class Retiling : std::uint8_t { where_it_pays, never, always };
 struct Target {
   // WebGL2: every tensor is a texture, and every kernel a fragment shader, which computes one texel.
   bool draws = false;
+  // The CPU device takes the fusion alone, and makes no shaders of it.
+  bool is_cpu = false;
   int bindings = 8;  // for one kernel, with its result
   std::int64_t binding_bytes = 128 << 20;
   std::int64_t texture_size = 8192;
@@ -38,6 +40,7 @@ struct Target {
 // `vendor` is the adapter's, in lower case, as browsers give it.
 Target webgpu_target(std::string_view vendor, int storage_buffers, std::int64_t binding_bytes);
 Target webgl2_target(std::int64_t texture_size);
+Target cpu_target();
 
 // Where a caller has a tensor, or wants it.
 struct Placement {

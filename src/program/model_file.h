@@ -42,6 +42,7 @@ class ModelFile {
   virtual void check_bytes(std::int64_t /*arrived*/) {}
 
   std::string name;
+  std::int64_t bytes = 0;  // of this file alone
   std::vector<Function> functions;
   // Other files that hold weights, by path from the model's folder. The host fills these in before import.
   std::map<std::string, SourcePtr> external_files;

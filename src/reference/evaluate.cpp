@@ -15,17 +15,19 @@ Tensor evaluate_composite(const Node& node, const Tensor& x) {
   return evaluate(graph, {&x, 1})[0];
 }
 
-std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands, const Ints& symbols) {
+std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands, const Ints& symbols,
+                             const RunBody& run_body = {}) {
   std::vector<Tensor> state(operands.begin(), operands.end());
   while (element<std::int64_t>(state[0], 0) != 0) {
-    std::ranges::copy(evaluate(*node.body, state, symbols), state.begin());
+    std::ranges::copy(run_body ? run_body(node.body, state) : evaluate(*node.body, state, symbols),
+                      state.begin());
   }
   return state;
 }
 
 // Computes just what `wanted` needs, and drops each value after its last use.
 std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, std::span<const Tensor> inputs,
-                        const Ints& symbols) {
+                        const Ints& symbols, const RunBody& run_body) {
   struct Slot {
     int uses = 0;
     Tensor value;
@@ -53,7 +55,7 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
     if (node.op == Op::loop) {
       std::vector<Tensor>& results = loops[{node.body.get(), node.operands}];
       const std::vector<Tensor> operands = take(node.operands);
-      if (results.empty()) results = run_loop(node, operands, symbols);
+      if (results.empty()) results = run_loop(node, operands, symbols, run_body);
       slot.value = results.at(node.axes[0]);
       continue;
     }
@@ -101,13 +103,14 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
   return out;
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols) {
-  return run(graph, graph.outputs, inputs, symbols);
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols,
+                             const RunBody& run_body) {
+  return run(graph, graph.outputs, inputs, symbols, run_body);
 }
 
 Tensor evaluate_constant(const Graph& graph, NodeId id) {
   ensure(graph[id].is_constant, "only constants fold");
-  return run(graph, {id}, {}, {})[0];
+  return run(graph, {id}, {}, {}, {})[0];
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 // The plain evaluator of a graph: it folds constants, and is the oracle for every pass and device.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -8,8 +9,13 @@
 
 namespace weft {
 
+// Takes one turn of a loop, in place of the evaluator.
+using RunBody =
+    std::function<std::vector<Tensor>(const std::shared_ptr<const Graph>&, std::span<const Tensor>)>;
+
 // The graph's outputs. `symbols` gives each open dim its value.
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols = {});
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols = {},
+                             const RunBody& run_body = {});
 
 // The value of a constant node.
 Tensor evaluate_constant(const Graph& graph, NodeId id);

@@ -70,6 +70,11 @@ Program& Module::program(std::size_t function) {
   return std::get<Program>(programs_[function]);
 }
 
+bool Module::can_import(std::size_t function) {
+  try_import(function);
+  return std::holds_alternative<Program>(programs_[function]);
+}
+
 const Function& Module::signature(std::size_t function) {
   try_import(function);
   const Program* imported = std::get_if<Program>(&programs_[function]);
@@ -78,8 +83,7 @@ const Function& Module::signature(std::size_t function) {
 
 void Module::check() {
   for (std::size_t function = 0; function < size(); ++function) {
-    try_import(function);
-    if (std::holds_alternative<Program>(programs_[function])) return;
+    if (can_import(function)) return;
   }
   program(0);
 }

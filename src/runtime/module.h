@@ -18,6 +18,7 @@ class Module {
   std::size_t find(const std::string& function) const;
   // It is imported at the first call.
   Program& program(std::size_t function);
+  bool can_import(std::size_t function);
   // What import found out, or if that failed, what the file declares.
   const Function& signature(std::size_t function);
   void check_bytes(std::int64_t arrived) { file_->check_bytes(arrived); }

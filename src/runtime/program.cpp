@@ -94,6 +94,12 @@ Program::Program(std::shared_ptr<const ModelFile> file, std::size_t function)
   import_general();
 }
 
+std::int64_t Program::file_bytes() const {
+  std::int64_t bytes = file_->bytes;
+  for (const auto& [path, source] : file_->external_files) bytes += source ? source->size() : 0;
+  return bytes;
+}
+
 void Program::import_general() {
   Facts& facts = general_facts_;
   for (const Declaration& input : inputs()) {

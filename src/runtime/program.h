@@ -55,6 +55,8 @@ class Program {
   Program(std::shared_ptr<const ModelFile> file, std::size_t function);
 
   const std::string& name() const { return file_->name; }
+  // With the external files.
+  std::int64_t file_bytes() const;
   const Function& signature() const { return signature_; }
   const std::vector<Declaration>& inputs() const { return signature_.inputs; }
   const std::vector<Declaration>& outputs() const { return signature_.outputs; }

@@ -79,4 +79,16 @@ Work count_work(const Plan& plan, std::size_t step, const KernelParts& parts, co
   return {std::llround(flops), std::llround(bytes)};
 }
 
+GraphWork count_work(const Graph& graph, const Ints& symbols) {
+  const WorkCounter counter(graph, symbols);
+  GraphWork work;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].is_constant || is_view(graph[id].op)) continue;
+    const double elements = std::max(counter.count(id), 0.0);
+    work.flops += elements * counter.flops_an_element(id);
+    work.elements += elements;
+  }
+  return work;
+}
+
 }  // namespace weft

@@ -1,4 +1,4 @@
-// Counts the least that a dispatch must do, whatever its schedule.
+// Counts the least that a dispatch or a graph must do, whatever its schedule.
 #pragma once
 
 #include "lower/kernel_parts.h"
@@ -12,5 +12,13 @@ struct Work {
 };
 
 Work count_work(const Plan& plan, std::size_t step, const KernelParts& parts, const Ints& symbols);
+
+// Of all that a call computes, with nothing fused.
+struct GraphWork {
+  double flops = 0;
+  double elements = 0;
+};
+
+GraphWork count_work(const Graph& graph, const Ints& symbols);
 
 }  // namespace weft

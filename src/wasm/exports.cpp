@@ -5,10 +5,12 @@
 // which the module reads through `read_source`.
 #include <cstdlib>
 
+#include "base/math.h"
 #include "emit/dialect.h"
 #include "emit/routines.h"
+#include "host_machine.h"
 #include "program/pixels.h"
-#include "reference/evaluate.h"
+#include "runtime/small.h"
 #include "session.h"
 #include "text/tensor_text.h"
 
@@ -112,6 +114,7 @@ WEFT_EXPORT(reply_size)(Session* session)->std::size_t { return session->reply.s
 WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double size)->int {
   return answer(*session, [&] {
     session->file = open_any(std::make_shared<HostSource>(source, name, size));
+    session->file->bytes = static_cast<std::int64_t>(size);
     return "[" +
            join(session->file->external_files, ",",
                 [](const auto& entry) { return json_string(entry.first); }) +
@@ -218,6 +221,25 @@ WEFT_EXPORT(use_webgl2)(Session* session, Retiling retiling, int texture_size)->
   return use_target(*session, webgl2_target(texture_size), retiling);
 }
 
+WEFT_EXPORT(use_cpu)(Session* session, int lanes, int rows, int vectors, int threads)->int {
+  return answer(*session, [&] {
+    if (!session->cpu) session->cpu = cpu::open_on_host(lanes, rows, vectors, threads);
+    return "null";
+  });
+}
+
+// Replies with whether `auto` should keep every function on the CPU.
+WEFT_EXPORT(is_small)(Session* session)->int {
+  return answer(*session, [&] {
+    Module& module = *session->module;
+    const auto needs_gpu = [&](std::int64_t function) {
+      return module.can_import(function) && !is_too_small_for_a_gpu(module.program(function));
+    };
+    return std::ranges::any_of(range(0, static_cast<std::int64_t>(module.size())), needs_gpu) ? "false"
+                                                                                              : "true";
+  });
+}
+
 // Says where the next call's next input is, or where its next output should go.
 WEFT_EXPORT(place)(Session* session, bool is_output, Format format, int width, bool is_callers)->int {
   return answer(*session, [&] {
@@ -251,7 +273,7 @@ WEFT_EXPORT(choose_stage)(Session* session, int function, std::size_t stage)->in
   return answer(*session, [&] {
     const Call call = replay_call(*session, function);
     ensure(call.is_ready() && stage < call.leg().stages.size(), "the stage was recorded");
-    session->stage = {call.leg().stages[stage].graph, call.resolved().symbols};
+    session->stage = {call.leg().stages[stage], call.resolved().symbols};
     return "null";
   });
 }
@@ -281,11 +303,13 @@ WEFT_EXPORT(run_on_cpu)(Session* session, int function)->int {
   return answer(*session, [&] {
     const std::vector<Tensor> inputs = take_values(*session);
     std::vector<Tensor> results;
-    if (const std::optional<Instance> stage = std::exchange(session->stage, {})) {
-      results = evaluate(*stage->graph, inputs, stage->symbols);
+    if (const auto chosen = std::exchange(session->stage, {})) {
+      const auto& [stage, symbols] = *chosen;
+      results =
+          session->cpu ? session->cpu(stage, symbols, inputs) : run_on_reference(stage, symbols, inputs);
     } else {
       Call call(session->module->program(function), inputs);
-      results = run_to_end(call, inputs);
+      results = run_to_end(call, inputs, session->cpu);
     }
     return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(*session, result); }) + "]";
   });

@@ -12,6 +12,10 @@ std::string types_json(const Instance& instance) {
   return "[" + join(instance.output_types(), ",", type_json) + "]";
 }
 
+bool has_loop(const Graph& graph) {
+  return std::ranges::any_of(range(0, graph.size()), [&](NodeId id) { return graph[id].op == Op::loop; });
+}
+
 }  // namespace
 
 std::string hand_over(Session& session, const Tensor& tensor) {
@@ -56,8 +60,9 @@ std::string leg_json(Session& session, const Call& call, const Boundary& boundar
       const std::vector<std::uint32_t> words = list.encode();
       const Tensor commands(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)));
       fields += str(R"(,"commands":{})", hand_over(session, commands));
-    } else if (describes) {
-      steps = {describe_cpu_step(stage)};
+    } else {
+      if (has_loop(*stage.graph)) fields += R"(,"loops":true)";
+      if (describes) steps = {describe_cpu_step(stage)};
     }
     const auto step_json = [](const StepDescription& step) { return "{" + json_fields(step) + "}"; };
     fields += str(R"(,"steps":[{}])", join(steps, ",", step_json));

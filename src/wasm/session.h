@@ -13,7 +13,8 @@ struct Session {
   std::unique_ptr<ModelFile> file;
   std::map<std::string, std::int64_t> dims;
   std::unique_ptr<Module> module;
-  std::optional<Instance> stage;  // the CPU step that is to run next
+  std::optional<std::pair<Staging::Stage, Ints>> stage;  // the CPU step that is to run next, and its sizes
+  RunStage cpu;                                          // none until the CPU device has been fetched
   std::unique_ptr<GpuCompiler> compiler;
   std::shared_ptr<Verifier> verifier;
   std::function<Call()> probe;  // the verifier's next call

@@ -44,4 +44,7 @@ void add_template_cases(std::vector<Case>& cases);
 void add_large_cases(std::vector<Case>& cases);
 void add_decoder_cases(std::vector<Case>& cases);
 
+// For the CPU alone: sizes past its blocks and tasks, which would keep a software GPU busy for long.
+const std::vector<Case>& cpu_cases();
+
 }  // namespace weft::test

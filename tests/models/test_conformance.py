@@ -106,7 +106,7 @@ def verdicts(host, cases, folder, atol):
     return found
 
 
-@pytest.mark.parametrize("host", hosts.HOSTS)
+@pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-cpu"])
 def test_onnx_node_tests(host, node_tests, tmp_path):
     for case, is_right in verdicts(host, node_tests, tmp_path, atol=1e-5).items():
         operator_page.note("node tests", host, case.name, case.operators, is_right)

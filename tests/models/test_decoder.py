@@ -51,7 +51,10 @@ def test_its_own_present_serves_as_its_past(models, host, prompt):
 
 @pytest.mark.parametrize(
     ("host", "weights"),
-    [*((host, "f32") for host in hosts.HOSTS), ("native-cpu", "4 bits"), ("native-webgpu", "4 bits")],
+    [
+        *((host, "f32") for host in hosts.HOSTS),
+        *((host, "4 bits") for host in ("native-cpu", "chromium-cpu", "native-webgpu")),
+    ],
 )
 def test_one_graph_serves_every_step(models, tmp_path, host, weights):
     """A .weft file that was compiled without inputs has no way to import again."""

@@ -16,7 +16,7 @@ export interface Stage {
   outputs: TensorType[];
   /** A stage has one of these two. */
   list?: CommandList;
-  evaluate?: (inputs: readonly Argument[]) => Uint8Array[];
+  evaluate?: (inputs: readonly Argument[]) => Promise<Uint8Array[]>;
   /** Only in a recording that was asked to describe them. */
   steps?: Description[];
 }
@@ -54,7 +54,7 @@ export interface Compiler {
 
 interface Reply extends Omit<Recording, 'stages'> {
   pinned: number[];
-  stages: (Stage & { commands?: Span })[] | null;
+  stages: (Stage & { commands?: Span; loops?: boolean })[] | null;
 }
 
 /** For one function of a session that has its program, and has been aimed at a GPU. */
@@ -90,15 +90,22 @@ export class ModelCompiler implements Compiler {
     });
     const { pinned, stages, ...rest } = session.json('record', this.#function, Number(describes)) as Reply;
     this.pinned = pinned;
-    const finished = stages?.map(({ commands, ...stage }, i): Stage => {
+    const finished = stages?.map(({ commands, loops = false, ...stage }, i): Stage => {
       if (commands) return { ...stage, list: this.#decoder.decode(session.bytes(commands)) };
-      return { ...stage, evaluate: (values) => this.#evaluate(call, i, values) };
+      return { ...stage, evaluate: (values) => this.#evaluate(call, i, values, loops) };
     });
     return finished && { ...rest, stages: finished };
   }
 
-  #evaluate(call: readonly Argument[], stage: number, values: readonly Argument[]): Uint8Array[] {
+  async #evaluate(
+    call: readonly Argument[],
+    stage: number,
+    values: readonly Argument[],
+    loops: boolean,
+  ): Promise<Uint8Array[]> {
     const session = this.#session;
+    // Only the body of a loop is worth the CPU's kernels.
+    if (loops) await session.useCpu();
     session.pass(call);
     session.json('choose_stage', this.#function, stage);
     session.pass(values);

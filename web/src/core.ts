@@ -1,11 +1,15 @@
 // The bridge to the compiler, which is C++ built to WebAssembly. src/wasm/exports.cpp is its other end.
+import { Machine } from './cpu/machine.js';
 import { typeText, type TensorType } from './dtype.js';
 import type { Download } from './download.js';
-import { messageOf, present, refuse, WeftError, type ErrorCode } from './errors.js';
+import { present, refuse, WeftError, type ErrorCode } from './errors.js';
 import type { Bytes } from './pieces.js';
+import { loadModule } from './wasm.js';
 
 /** Set by the build. That of `weft/runtime` has no importers. */
 declare const WASM_FILE: string;
+/** The functions of that module which only the `cpu` device needs. */
+declare const CPU_WASM_FILE: string;
 
 type Command =
   | 'open_file'
@@ -17,6 +21,8 @@ type Command =
   | 'store_program'
   | 'use_webgpu'
   | 'use_webgl2'
+  | 'use_cpu'
+  | 'is_small'
   | 'place'
   | 'add_argument'
   | 'check_bytes'
@@ -58,23 +64,29 @@ class Core {
   exports!: Exports;
   /** The one whose command is running. */
   session: Session | undefined;
+  #machine: Machine | undefined;
+  #opening: Promise<Machine> | undefined;
 
   async instantiate(): Promise<this> {
-    const url = new URL(WASM_FILE, import.meta.url);
-    try {
-      const response = await fetch(url);
-      if (!response.ok) throw new Error(`HTTP ${String(response.status)}`);
-      // Streaming needs the right content type, which not every server sends.
-      const module =
-        response.headers.get('content-type') === 'application/wasm'
-          ? await WebAssembly.compileStreaming(response)
-          : await WebAssembly.compile(await response.arrayBuffer());
-      this.exports = (await WebAssembly.instantiate(module, this.#imports(module))).exports as Exports;
-    } catch (cause) {
-      throw new WeftError('io', `Weft could not load ${url.href}: ${messageOf(cause)}`, { cause });
-    }
+    const start = (module: WebAssembly.Module) => WebAssembly.instantiate(module, this.#imports(module));
+    this.exports = (await loadModule(new URL(WASM_FILE, import.meta.url), start)).exports as Exports;
     this.exports._initialize();
     return this;
+  }
+
+  openCpu(): Promise<Machine> {
+    // The second module puts its functions in the table of the first, in place of the placeholders.
+    const complete = (module: WebAssembly.Module) => WebAssembly.instantiate(module, { primary: this.exports });
+    return (this.#opening ??= Promise.all([
+      Machine.open(),
+      loadModule(new URL(CPU_WASM_FILE, import.meta.url), complete),
+    ]).then(
+      ([machine]) => (this.#machine = machine),
+      (error: unknown) => {
+        this.#opening = undefined;
+        throw error;
+      },
+    ));
   }
 
   // Addresses come back as signed integers.
@@ -84,8 +96,10 @@ class Core {
 
   #imports(module: WebAssembly.Module): WebAssembly.Imports {
     const imports: WebAssembly.Imports = {};
+    const machine = (): Machine => present(this.#machine);
     // The C library asks for a few system calls, none of which has anything to do here.
-    for (const { module: space, name } of WebAssembly.Module.imports(module)) (imports[space] ??= {})[name] = () => 0;
+    for (const { module: space, name } of WebAssembly.Module.imports(module))
+      (imports[space] ??= {})[name] = space === 'placeholder' ? machine : () => 0;
     imports.host = {
       read_source: (source: number, offset: number, address: number, size: number): boolean => {
         const { files, download } = present(this.session);
@@ -96,6 +110,21 @@ class Core {
       },
       write_file: (address: number, size: number): void => {
         present(this.session).written.push(this.memory(address, size).slice());
+      },
+    };
+    imports.cpu = {
+      allocate: (size: number): number => machine().heap.allocate(size >>> 0),
+      release: (address: number): void => {
+        machine().heap.release(address >>> 0);
+      },
+      write: (to: number, from: number, size: number): void => {
+        machine().bytes(to, size).set(this.memory(from, size));
+      },
+      read: (from: number, to: number, size: number): void => {
+        this.memory(to, size).set(machine().bytes(from, size));
+      },
+      run: (program: number, tensors: number, threads: number): void => {
+        machine().run(program, tensors, threads);
       },
     };
     return imports;
@@ -116,6 +145,8 @@ export class Session {
   readonly written: Uint8Array<ArrayBuffer>[] = [];
   /** That of its only file, while it goes on. */
   download: Download | undefined;
+  /** The most that its work on the CPU may use. */
+  threads: number | undefined;
   readonly #core: Core;
   #handle: number;
 
@@ -146,6 +177,12 @@ export class Session {
     this.#core.exports.destroy_session(this.#handle);
     this.#handle = 0;
     this.files.length = 0;
+  }
+
+  /** Fetches the `cpu` device, unless it is here. */
+  async useCpu(): Promise<void> {
+    const machine = await this.#core.openCpu();
+    this.json('use_cpu', ...machine.settings(this.threads));
   }
 
   /** Runs a command, and gives its reply. */

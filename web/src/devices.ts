@@ -4,7 +4,10 @@ import type { Gpu } from './gpu.js';
 import { WebGl } from './webgl2/gpu.js';
 import { WebGpu } from './webgpu/gpu.js';
 
-/** `auto` takes hardware WebGPU, then hardware WebGL2, then the CPU. Any other is used, or the call fails. */
+/**
+ * `auto` takes hardware WebGPU, then hardware WebGL2, then the CPU, and the CPU for a model that is too small to repay
+ * a round trip to a GPU. Any other is used, or the call fails.
+ */
 export type Device = 'auto' | 'webgpu' | 'webgl2' | 'cpu' | GPUDevice;
 
 /** `f16` lets matmuls and convolutions round their factors to f16, on a WebGPU device that has that type. */

@@ -1,5 +1,6 @@
 // load(): from a file to a model on a device.
 import { Session } from './core.js';
+import { checkThreads } from './cpu/machine.js';
 import { chooseGpu, wantsHalves, type Device, type Precision } from './devices.js';
 import type { TensorType } from './dtype.js';
 import { refuse } from './errors.js';
@@ -23,6 +24,8 @@ export interface LoadOptions extends SourceOptions {
   precision?: Precision;
   /** Whether to re-tile the operands of products. The default, `auto`, does where it pays. */
   retiling?: 'auto' | 'never' | 'always';
+  /** The most that the CPU uses, on a page that is cross-origin isolated. The default is one a core, up to 8. */
+  threads?: number;
 }
 
 function findExternal(model: FileBytes, path: string, options: SourceOptions): Source {
@@ -90,18 +93,26 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
   if (!RETILINGS.includes(retiling))
     refuse(`The option retiling must be 'auto', 'never' or 'always', not ${JSON.stringify(retiling)}.`);
   const halves = wantsHalves(options.precision);
+  checkThreads(options.threads);
   signal?.throwIfAborted();
-  const opening = Session.create();
+  const choosing = chooseGpu(device);
+  const opening = Session.create().then((session) => Object.assign(session, { threads: options.threads }));
+  // The `cpu` device comes while the model does. If it fails to, it is asked for again below.
+  Promise.all([opening, choosing])
+    .then(async ([session, gpu]) => gpu ?? session.useCpu())
+    .catch(() => undefined);
   const reading = readSource(source, 'The model', options);
   let model: Model | undefined;
   try {
-    const [file, session, gpu] = await phase('fetch', () => Promise.all([reading, opening, chooseGpu(device)]));
-    const lowering = { retiling: RETILINGS.indexOf(retiling), halves: halves ? await gpu?.halves() : undefined };
+    const [file, session, offered] = await phase('fetch', () => Promise.all([reading, opening, choosing]));
+    const lowering = { retiling: RETILINGS.indexOf(retiling), halves: halves ? await offered?.halves() : undefined };
     const files = await phase('import', () => openFiles(session, file, options));
     signal?.throwIfAborted();
     const checked = checkBytes(session, file);
     checked.catch(() => undefined);
     const functions = (await phase('import', () => session.whenArrived('import_program'))) as Signature[];
+    const gpu = offered && device === 'auto' && session.json('is_small') ? undefined : offered;
+    if (!gpu) await session.useCpu();
     const queue = RunQueue.of(session, functions, gpu, lowering);
     model = new Model(functions, queue, gpu);
 

@@ -1,7 +1,7 @@
 // Takes a runner's calls in turn, and frees it once it is disposed of or forgotten and they have ended.
 import { ModelCompiler, resourcesOf } from './compiler.js';
 import type { Session } from './core.js';
-import { CpuRunner } from './cpu.js';
+import { CpuRunner } from './cpu/runner.js';
 import { present, refuse } from './errors.js';
 import { GpuRunner } from './gpu-runner.js';
 import type { Gpu, Lowering } from './gpu.js';

@@ -2,6 +2,7 @@
 import { Download, PREAMBLE_BYTES, weftFileBytes } from './download.js';
 import { bytesOf } from './dtype.js';
 import { messageOf, refuse, WeftError } from './errors.js';
+import { fetchFrom } from './node.js';
 import { MAX_JOINED_BYTES, Pieces, type Bytes } from './pieces.js';
 
 export type Source = string | URL | Blob | ArrayBuffer | ArrayBufferView;
@@ -72,8 +73,7 @@ async function download(address: string | URL, { signal, onProgress }: Transfer)
       signal?.throwIfAborted();
       throw new WeftError('io', `${name} ${what}: ${messageOf(cause)}`, { cause });
     };
-  const request = Promise.resolve().then(() => new Request(address, { signal }));
-  const response = await request.then(fetch).catch(explain('could not be fetched'));
+  const { response, url } = await fetchFrom(address, signal).catch(explain('could not be fetched'));
   if (!response.ok) {
     const page = response.headers.get('content-type')?.includes('html') ? ' with an HTML error page' : '';
     throw new WeftError(
@@ -82,7 +82,7 @@ async function download(address: string | URL, { signal, onProgress }: Transfer)
     );
   }
   const body = await readBody(response, name, onProgress, explain('is truncated, because its download broke off'));
-  return { name, ...body, url: new URL((await request).url) };
+  return { name, ...body, url };
 }
 
 async function readBlob(blob: Blob): Promise<Bytes> {

@@ -61,7 +61,7 @@ export class StagedValues {
       const bytes = await this.read(inputs);
       signal?.throwIfAborted();
       const started = performance.now();
-      const results = evaluate(given.map(({ type }, i) => ({ ...type, bytes: bytes[i] })));
+      const results = await evaluate(given.map(({ type }, i) => ({ ...type, bytes: bytes[i] })));
       this.#values.push(...results.map((made, i) => ({ type: present(outputs[i]), bytes: made })));
       inspection?.addCpuStep(present(steps[0]), performance.now() - started);
       return;

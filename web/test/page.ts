@@ -1,19 +1,19 @@
 // A Chromium page that has the built package as the global `weft`, and the sample model at /digits.onnx.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { extname } from 'node:path';
 import { after, afterEach } from 'node:test';
 import { onnxModel } from '../bench/onnx.ts';
 import { canvasFlags, launch } from './chromium.ts';
 
 const read = (path: string) => readFileSync(new URL(path, import.meta.url));
 const digits = read('../../samples/digits/digits.onnx');
+const TYPES = { '.js': 'text/javascript', '.wasm': 'application/wasm' };
+const built = readdirSync(new URL('../dist', import.meta.url)).filter((name) => extname(name) in TYPES);
 const files = {
   '/': ['text/html', '<!doctype html><link rel="icon" href="data:,"><title>Test</title>'],
-  '/index.js': ['text/javascript', read('../dist/index.js')],
-  '/weft.wasm': ['application/wasm', read('../dist/weft.wasm')],
-  '/runtime.js': ['text/javascript', read('../dist/runtime.js')],
-  '/weft-runtime.wasm': ['application/wasm', read('../dist/weft-runtime.wasm')],
+  ...Object.fromEntries(built.map((name) => [`/${name}`, [TYPES[extname(name)], read(`../dist/${name}`)]])),
   '/digits.onnx': ['application/octet-stream', digits],
   '/short.onnx': ['application/octet-stream', digits.subarray(0, 5000)],
   '/digit.txt': ['text/plain', read('../../samples/digits/digit.txt')],
@@ -24,6 +24,8 @@ export const routes = {};
 
 const server = createServer((request, response) => {
   const file = files[request.url];
+  // With one more header, a page of this server is isolated.
+  response.setHeader('cross-origin-embedder-policy', 'require-corp');
   if (routes[request.url]) {
     routes[request.url](response);
   } else if (request.url === '/broken.onnx') {

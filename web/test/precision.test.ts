@@ -1,12 +1,9 @@
 // precision: 'f16', with and without the features that it can use.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { relativeError } from '../bench/check.ts';
 import { load, Tensor, verify } from '../dist/index.js';
 import { requestAdapter } from './dawn.ts';
-
-globalThis.fetch = async (url) => new Response(readFileSync(url));
 
 const [M, K, N] = [384, 64, 128];
 const noise = (length, scale = 1) => Float32Array.from({ length }, (_, i) => Math.sin(i * i + length) * scale);

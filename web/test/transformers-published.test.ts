@@ -11,14 +11,17 @@ const media = resolve(root, process.env.WEFT_SHARED ?? '../shared', 'media');
 const { assertClose, folders, onOnnxRuntime, onWeft, shareOfRounding } = models ? await import('./pipelines.ts') : {};
 if (models) Object.assign(folders, { models: resolve(root, models), media });
 
-/** `check` gets Weft's result on WebGPU and ONNX Runtime's, and gives a line for the report. */
+/** One test for each device. `check` gets Weft's result and ONNX Runtime's, and gives a line for the report. */
 function compare(name: string, task, options, check): void {
   const lacksMedia = (options.photo || options.recording) && !existsSync(media);
   const skip = models ? lacksMedia && `${media} is missing` : '$WEFT_TRANSFORMERS does not name the exported models';
-  test(name, { skip }, async (t) => {
-    const expected = await onOnnxRuntime(task, options);
-    t.diagnostic(await check(await onWeft(task, { ...options, device: 'webgpu' }), expected));
-  });
+  let expected;
+  for (const device of ['wasm', 'webgpu']) {
+    test(`${device}: ${name}`, { skip }, async (t) => {
+      expected ??= await onOnnxRuntime(task, options);
+      t.diagnostic(await check(await onWeft(task, { ...options, device }), expected));
+    });
+  }
 }
 
 const texts = ['The weather is lovely today.', 'A compiler turns a network into a few fused kernels for the GPU.'];

@@ -10,11 +10,11 @@ test('`auto` takes hardware WebGL2 where there is no WebGPU', async () => {
     WebGL2RenderingContext.prototype.getParameter = function (name) {
       return name === this.RENDERER ? 'A GPU' : getParameter.call(this, name);
     };
-    const model = await weft.load(url);
-    const { probabilities } = await model.run([await weft.Tensor.parse('2x1x12x12xf32')]);
+    const model = await weft.load(url, { dims: { batch: 200 } });
+    const { probabilities } = await model.run([await weft.Tensor.parse('200x1x12x12xf32')]);
     return [model.device, (await probabilities.data()).length];
   });
-  assert.deepEqual(reply, ['webgl2', 20]);
+  assert.deepEqual(reply, ['webgl2', 2000]);
 });
 
 test('without EXT_color_buffer_float, `auto` moves on and `webgl2` says why not', async () => {
@@ -23,7 +23,7 @@ test('without EXT_color_buffer_float, `auto` moves on and `webgl2` says why not'
     WebGL2RenderingContext.prototype.getExtension = () => null;
     WebGL2RenderingContext.prototype.getParameter = () => 'A GPU';
     return [
-      (await weft.load(url)).device,
+      (await weft.load(url, { dims: { batch: 200 } })).device,
       await weft.load(url, { device: 'webgl2' }).catch((e) => `${e.code}: ${e.message}`),
     ];
   });

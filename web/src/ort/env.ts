@@ -1,4 +1,4 @@
-// ONNX Runtime's global settings. Only `webgpu.device` has an effect; the rest can be set and read back.
+// ONNX Runtime's global settings. Only `webgpu.device` and `wasm.numThreads` have an effect.
 import { useWebGpuDevice, webGpuDevice } from './providers.js';
 
 type Settings = Record<string, unknown>;

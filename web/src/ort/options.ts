@@ -1,5 +1,6 @@
 // Loads a model as a session's options ask.
 import { load, WeftError, type LoadOptions, type Model, type Source } from 'weft';
+import { env } from './env.js';
 import { isRecord, refuse } from './errors.js';
 import { deviceFor, type Provider } from './providers.js';
 
@@ -29,12 +30,20 @@ function externalFiles(files: unknown = []): LoadOptions['externalData'] {
   );
 }
 
+/** Zero is the default. */
+const threadsOf = (count: unknown): number | undefined =>
+  Number.isInteger(count) && Number(count) > 0 ? Number(count) : undefined;
+
 /** @internal */
 export async function loadModel(source: Source, options: SessionOptions): Promise<Model> {
   const externalData = externalFiles(options.externalData);
   const dims = options.freeDimensionOverrides ?? {};
   if (!isRecord(dims)) refuse('The option freeDimensionOverrides must be an object of sizes by name.');
-  const common = { externalData, device: await deviceFor(options.executionProviders) };
+  const common = {
+    externalData,
+    device: await deviceFor(options.executionProviders),
+    threads: threadsOf(env.wasm.numThreads),
+  };
   try {
     return await load(source, { ...common, dims });
   } catch (error) {

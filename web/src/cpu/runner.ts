@@ -1,8 +1,8 @@
-// Runs a model in WebAssembly.
-import type { Argument, Session, Span } from './core.js';
-import type { TensorType } from './dtype.js';
-import type { Captured, Request, Runner } from './runner.js';
-import { Tensor } from './tensor.js';
+// Runs a model on the `cpu` device, which the compiler's own module drives.
+import type { Argument, Session, Span } from '../core.js';
+import type { TensorType } from '../dtype.js';
+import type { Captured, Request, Runner } from '../runner.js';
+import { Tensor } from '../tensor.js';
 
 interface Copy extends Captured {
   argument: Promise<Argument>;

@@ -1,0 +1,229 @@
+// What the CPU's kernels run: a list of steps in one block of plain data, which may lie anywhere. It names
+// tensors by their positions in a table of addresses.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+#include "graph/scalar.h"
+
+namespace weft::simd {
+
+using Size = std::ptrdiff_t;
+
+inline Size parts_of(Size whole, Size part) { return (whole + part - 1) / part; }
+
+// The sums that a product keeps in registers, on one instruction set.
+struct Shape {
+  int lanes = 0;  // the floats in a vector
+  int rows = 0;
+  int vectors = 0;
+
+  constexpr int panel() const { return vectors * lanes; }
+};
+
+template <class T>
+struct List {
+  Size start = 0;  // in bytes, from the start of the program
+  Size count = 0;
+};
+
+struct Place {
+  Size tensor = -1;
+  Size offset = 0;  // in elements
+};
+
+// A map works on blocks of this many elements, and holds each value in a register of that length.
+inline constexpr Size kBlock = 1024;
+inline constexpr int kRegisters = 64;
+// The odd lines keep the registers from falling in the same sets of the cache.
+inline constexpr Size kRegisterBytes = 8 * kBlock + 320;
+// What each thread needs for itself.
+inline constexpr Size kScratchBytes = kRegisters * kRegisterBytes;
+inline constexpr Size kAlignment = 64;
+
+// The type that a register holds such elements in.
+inline DType register_type(DType dtype) {
+  if (is_float(dtype)) return DType::f32;
+  if (dtype == DType::u64) return dtype;
+  return dtype == DType::i64 || dtype == DType::u32 ? DType::i64 : DType::i32;
+}
+
+enum class Code : std::uint8_t {
+  // These walk: an element's place is `place` and the sum of its coordinates times `strides`.
+  load,
+  locate,    // the i64 offsets of a gather, which stay in memory
+  gather,    // a load that is moved by those offsets
+  position,  // the place itself, as an i64
+  store,
+
+  constant,
+  apply,  // `fn`. With `has_constant`, the second operand is `bits`.
+  cast,   // to `dtype`, rounded or wrapped as an element of that type is
+  bitcast,
+  select,
+};
+
+inline bool walks(Code code) { return code <= Code::store; }
+
+struct Instruction {
+  std::uint64_t bits = 0;  // a value of the register's type, in the low bytes
+  Place place;
+  List<Size> strides;
+  Code code = Code::constant;
+  Fn fn = Fn::add;
+  DType dtype = DType::f32;
+  DType from = DType::f32;  // the type of the first operand
+  bool has_constant = false;
+  std::uint8_t result = 0;
+  std::array<std::uint8_t, 3> operands{};
+};
+
+// Elementwise code, of which the last instruction is the store. Its axes are seen as a matrix.
+struct Map {
+  List<Instruction> code;
+  List<Size> sizes;
+  Size row_axes = 1;  // at least one, and not all
+  Size block_columns = kBlock;
+};
+
+// One task's part of a step's result.
+struct Tile {
+  Size batch, row, rows, column, columns;
+  // Where it starts in the result, which is one matrix.
+  Size result_row, result_column;
+};
+
+// A batch's matrices lie below one another in the result. A convolution's groups lie side by side.
+struct Grid {
+  Size batches = 1;
+  Size rows = 1;
+  Size columns = 1;
+  Size task_rows = 1;
+  Size task_columns = 1;
+  bool has_groups = false;
+
+  Size result_columns() const { return has_groups ? batches * columns : columns; }
+  Size tasks() const { return batches * parts_of(rows, task_rows) * parts_of(columns, task_columns); }
+
+  // Neighbouring tasks have the same columns, and so the same weights.
+  Tile tile(Size task) const {
+    const Size down = parts_of(rows, task_rows);
+    const Size across = parts_of(columns, task_columns);
+    const Size batch = task / down / across;
+    const Size row = task % down * task_rows;
+    const Size column = task / down % across * task_columns;
+    return {batch,
+            row,
+            std::min(task_rows, rows - row),
+            column,
+            std::min(task_columns, columns - column),
+            has_groups ? row : batch * rows + row,
+            has_groups ? batch * columns + column : column};
+  }
+};
+
+inline constexpr Size kMostTaskRows = 128;
+// A task of a window has at most this many columns, and a turn of a product this many terms for one tap.
+inline constexpr Size kLongestRun = 1024;
+
+// Where the left operand's elements are, for each row of the result and each tap. The rows are lines of
+// `width` pixels. A line's taps are in a table, and those along it follow as in a WindowAxis.
+struct Taps {
+  List<Size> lines;  // by line, then tap; negative in the padding
+  Size line_taps = 1;
+  Size width = 1;
+  Size input_width = 1;
+  Size step = 0;  // from one pixel of the input to the next
+  Size size = 1;
+  Size stride = 1;
+  Size dilation = 1;
+  Size spread = 1;
+  Size before = 0;
+  bool has_padding = false;
+
+  Size count() const { return line_taps * size; }
+};
+
+// The right operand of a product, in panels of neighbouring columns.
+struct Panels {
+  List<Size> batches;  // the offset of each
+  Size row_stride = 0;
+  Size panel_stride = 0;
+  // If not zero, a 32-bit word holds a column's codes of this many bits, for as many rows as fit. An element
+  // is (code + least) * scale. A panel has a row of scales and one of leasts for each `block` of its rows.
+  int bits = 0;
+  Size block = 0;
+  Place scales;
+};
+
+// The part of an epilogue that products and windows do before their sums leave the registers.
+struct Finish {
+  struct Addend {
+    Place place;
+    Size row_stride = 0;
+  };
+  std::array<Addend, 2> addends;
+  int count = 0;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+};
+
+enum class Kernel : std::uint8_t {
+  map,
+  product,
+  dots,       // a product whose right operand has whole columns in memory, `panel_stride` apart
+  depthwise,  // right is [taps, columns]
+  pool,
+  reduce,   // left is [rows, depth, columns]
+  scatter,  // left has `depth` updates, and right their rows. The map's tensors are a row, and its update.
+  softmax,  // these four work along the rows of left
+  log_softmax,
+  layer_norm,
+  rms_norm,
+};
+
+// Each task computes its tile of `result`, and then runs the map over that tile, if there is one.
+struct Step {
+  Kernel kernel = Kernel::map;
+  Fn fn = Fn::add;
+  DType dtype = DType::f32;
+  bool is_shared = false;  // between threads
+  float epsilon = 0;
+  Grid grid;
+  Size depth = 0;  // for one tap
+  Place left;
+  Place right;
+  Place result;
+  List<Size> left_batches;
+  Taps taps;
+  Panels panels;
+  Finish finish;
+  Map map;
+};
+
+// One run of a program, as one thread sees it. The program starts with its List<Step>.
+struct Frame {
+  const std::byte* program = nullptr;
+  std::byte* const* tensors = nullptr;
+  std::byte* scratch = nullptr;
+
+  template <class T>
+  std::span<const T> operator[](List<T> list) const {
+    return {reinterpret_cast<const T*>(program + list.start), static_cast<std::size_t>(list.count)};
+  }
+  template <class T>
+  T* at(Place place) const {
+    return reinterpret_cast<T*>(tensors[place.tensor]) + place.offset;
+  }
+  // An element of `width` bytes, `index` after the place.
+  std::byte* at(Place place, Size index, Size width) const {
+    return tensors[place.tensor] + (place.offset + index) * width;
+  }
+  std::span<const Step> steps() const { return (*this)[*reinterpret_cast<const List<Step>*>(program)]; }
+};
+
+}  // namespace weft::simd

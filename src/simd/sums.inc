@@ -1,0 +1,110 @@
+// What products and windows share: finding each tap's input, and finishing sums that are in registers.
+
+#define WEFT_UNROLLED _Pragma("clang loop unroll(full)")
+
+template <int kRows, int kVectors>
+using Sums = std::array<std::array<Vector, kVectors>, kRows>;
+
+constexpr Size kMostTaps = 32;  // in one turn
+
+struct Workspace {
+  using Starts = std::array<const float*, kMostTaskRows>;
+
+  std::array<Starts, kMostTaps> starts;  // by tap, then row
+  std::array<float, kLongestRun> padding;
+  std::array<float, 16 << 10> expanded;
+};
+static_assert(sizeof(Workspace) <= kScratchBytes);
+
+// Fills in the starts of the tile's rows, for `count` taps from `first` on.
+void find_starts(const Frame& frame, const Taps& taps, const Tile& tile, const float* left, Size first,
+                 Size count, Workspace& room) {
+  const float* const padding = room.padding.data();
+  const auto [stride, spread, step, input_width] =
+      std::array{taps.stride, taps.spread, taps.step, taps.input_width};
+  const auto [first_line, first_pixel] = std::array{tile.row / taps.width, tile.row % taps.width};
+  for (Size tap = first; tap < first + count; ++tap) {
+    const Size shift = tap % taps.size * taps.dilation - taps.before;
+    const Size* line = &frame[taps.lines][first_line * taps.line_taps + tap / taps.size];
+    const float** out = room.starts[tap - first].data();
+    for (Size rest = tile.rows, pixel = first_pixel; rest > 0; pixel = 0, line += taps.line_taps) {
+      const Size pixels = std::min(rest, taps.width - pixel);
+      const Size start = *line;
+      const auto inside = static_cast<std::size_t>(start < 0 ? 0 : input_width);
+      const auto start_at = [&](Size x) {
+        return static_cast<std::size_t>(x) < inside ? left + (start + x * step) : padding;
+      };
+      const Size origin = pixel * stride + shift;
+      if (spread == 1) {
+        for (Size i = 0; i < pixels; ++i) out[i] = start_at(origin + i * stride);
+      } else {
+#pragma clang loop vectorize(disable)
+        for (Size i = 0, x = origin; i < pixels; ++i, x += stride) {
+          out[i] = x % spread == 0 ? start_at(x / spread) : padding;
+        }
+      }
+      out += pixels;
+      rest -= pixels;
+    }
+  }
+}
+
+// Where one turn's sums go, and what is done to them on the way. Each address is that of the tile's corner.
+struct Ending {
+  struct Rows {
+    const float* data;
+    Size stride;
+  };
+
+  Ending(const Frame& frame, const Step& step, const Tile& tile, bool is_first, bool is_last)
+      : stride(step.grid.result_columns()),
+        out(frame.at<float>(step.result) + tile.result_row * stride + tile.result_column),
+        low(is_last ? step.finish.low : -kInfinity),
+        high(is_last ? step.finish.high : kInfinity) {
+    if (!is_first) addends[count++] = {out, stride};
+    for (const auto& [place, row_stride] :
+         std::span(step.finish.addends).first(is_last ? step.finish.count : 0)) {
+      addends[count++] = {frame.at<float>(place) + tile.result_row * row_stride + tile.result_column,
+                          row_stride};
+    }
+  }
+
+  // Only the last vector may be short of `columns`.
+  template <int kRows, int kVectors>
+  HWY_INLINE void write(Sums<kRows, kVectors>& sums, Size row, Size column, Size columns) const {
+    const auto lanes = [&](int v) { return v + 1 < kVectors ? kLanes : columns - v * kLanes; };
+#pragma clang loop unroll(disable)
+    for (int i = 0; i < count; ++i) {
+      const float* from = addends[i].data + row * addends[i].stride + column;
+      WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+        WEFT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = hn::Add(sums[r][v], load(from + r * addends[i].stride + v * kLanes, lanes(v)));
+        }
+      }
+    }
+    const auto [least, most] = std::array{splat(low), splat(high)};
+    const Size step = stride;
+    float* const to = out + row * step + column;
+    WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+      WEFT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        store(clamped(sums[r][v], least, most), to + r * step + v * kLanes, lanes(v));
+      }
+    }
+  }
+
+  Size stride;
+  float* out;
+  float low;
+  float high;
+  std::array<Rows, 3> addends;
+  int count = 0;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE Sums<kRows, kVectors> filled(float value) {
+  Sums<kRows, kVectors> sums;
+  WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+    WEFT_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(value);
+  }
+  return sums;
+}

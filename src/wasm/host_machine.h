@@ -1,0 +1,14 @@
+// The `cpu` device on the kernels of another module, which this one reaches through web/src/core.ts.
+//
+// The build moves every function that names the namespace `cpu` to a second file, which a page fetches only
+// before it calls this. So nothing else in this module may name it.
+#pragma once
+
+#include "runtime/call.h"
+
+namespace weft::cpu {
+
+// The first three are the kernels' simd::Shape.
+[[gnu::noinline]] RunStage open_on_host(int lanes, int rows, int vectors, int threads);
+
+}  // namespace weft::cpu

@@ -1,0 +1,131 @@
+// Runs the table of cases on the CPU device, in each instruction set that this processor has.
+#include <hwy/targets.h>
+
+#include <ranges>
+#include <set>
+
+#include "cpu/device.h"
+#include "device/cpu/native_machine.h"
+#include "kernels/cases.h"
+#include "passes/passes.h"
+#include "reference/evaluate.h"
+
+namespace weft::test {
+namespace {
+
+std::vector<simd::Kernels> every_instruction_set() {
+  std::vector<simd::Kernels> all;
+  for (std::int64_t sets = hwy::SupportedTargets(); sets != 0; sets &= sets - 1) {
+    hwy::SetSupportedTargetsForTest(sets);
+    const simd::Kernels kernels = simd::best_kernels();
+    if (all.empty() || all.back().run_task != kernels.run_task) all.push_back(kernels);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return all;
+}
+
+// Its memory starts as NaNs. One that copies the caller's tensors is as a browser's.
+class PoisonedMachine : public cpu::NativeMachine {
+ public:
+  PoisonedMachine(const simd::Kernels& kernels, bool copies) : NativeMachine(2, kernels), copies_(copies) {}
+
+  bool sees_host_memory() const override { return !copies_; }
+  cpu::Address allocate(std::size_t bytes) override {
+    const cpu::Address address = NativeMachine::allocate(bytes);
+    write(address, std::vector(bytes, std::byte{0xff}));
+    held[address] = bytes;
+    return address;
+  }
+
+  void release(cpu::Address address) override {
+    held.erase(address);
+    NativeMachine::release(address);
+  }
+
+  std::map<cpu::Address, std::size_t> held;
+
+ private:
+  bool copies_;
+};
+
+class CpuKernels : public testing::TestWithParam<const Case*> {};
+
+TEST_P(CpuKernels, MatchTheReference) {
+  static const std::vector<simd::Kernels> sets = every_instruction_set();
+  Sketch s;
+  GetParam()->build(s);
+  const Staging::Stage stage{std::make_shared<const Graph>(s.optimised ? optimise(s.graph) : s.graph)};
+  std::deque<cpu::Device> devices;
+  for (const simd::Kernels& kernels : sets) {
+    devices.emplace_back(std::make_unique<PoisonedMachine>(kernels, devices.size() % 2 == 1));
+  }
+  for (const Ints& symbols : s.calls) {
+    std::vector<Tensor> inputs = random_inputs(s.graph, symbols, s.random);
+    for (const auto& [position, value] : s.given) inputs[position] = value;
+    const std::vector<Tensor> expected = evaluate(s.graph, inputs, symbols);
+    for (std::size_t i = 0; i < sets.size(); ++i) {
+      EXPECT_TRUE(close(devices[i].run(stage, symbols, inputs), expected, s.tolerance))
+          << sets[i].instruction_set << str(" at {}", symbols);
+    }
+  }
+}
+
+std::vector<const Case*> cases_for_the_cpu() {
+  std::vector<const Case*> all;
+  for (const auto* cases : {&kernel_cases(), &cpu_cases()}) {
+    for (const Case& row : *cases) all.push_back(&row);
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(, CpuKernels, testing::ValuesIn(cases_for_the_cpu()),
+                         [](const auto& test) { return test.param->name; });
+
+// The sizes of all that the device holds after the calls, each of which is checked.
+std::multiset<std::size_t> memory_after(Sketch& s) {
+  auto machine = std::make_unique<PoisonedMachine>(simd::best_kernels(), false);
+  const auto& held = machine->held;
+  cpu::Device device(std::move(machine));
+  const Staging::Stage stage{std::make_shared<const Graph>(s.graph)};
+  for (const Ints& symbols : s.calls) {
+    const std::vector<Tensor> inputs = random_inputs(s.graph, symbols, s.random);
+    EXPECT_TRUE(close(device.run(stage, symbols, inputs), evaluate(s.graph, inputs, symbols)));
+  }
+  const auto sizes = std::views::values(held);
+  return {sizes.begin(), sizes.end()};
+}
+
+TEST(CpuDevice, KeepsQuantisedWeightsSmall) {
+  for (const auto [lowest, highest, bits] : {std::array{-8, 7, 4}, {-128, 127, 8}}) {
+    Sketch s;
+    Ints codes(64 * 128);
+    for (std::int64_t& code : codes) code = s.random.between(lowest, highest);
+    const Value weight =
+        cast(literal(s.graph, make_tensor(DType::i8, {64, 128}, codes)), DType::f32) * s.constant({128});
+    s.out(matmul(s.in({1, 64}), weight));
+    const std::multiset<std::size_t> held = memory_after(s);
+    EXPECT_EQ(held.count(codes.size() * bits / 8), 1);
+    EXPECT_EQ(held.count(codes.size() * sizeof(float)), 0);
+  }
+}
+
+TEST(CpuDevice, HoldsAWeightOnceWhateverTheSizes) {
+  constexpr std::size_t kWeightBytes = sizeof(float) * 2 * 64 * 64;
+  Sketch s;
+  const Dim n = Expr::symbol(0, "n");
+  s.out(matmul(s.in({n, 2, 1, 64}), s.constant({2, 64, 64})));
+  s.out(matmul(s.in({1, n + 100}), slice_axis(s.constant({128, 64}), 0, 0, n + 100)));
+  s.calls = {{2}, {3}, {4}, {5}};
+  const std::multiset<std::size_t> held = memory_after(s);
+  EXPECT_EQ(std::distance(held.upper_bound(kWeightBytes / 2), held.end()), 2);
+  EXPECT_EQ(held.count(kWeightBytes), 2);
+}
+
+TEST(CpuDevice, DoesNotHoldAllTheTermsOfAReduction) {
+  Sketch s;
+  s.out(reduce(Fn::add, s.in({3, 70, 100, 1}, DType::i32) * s.in({3, 1, 100, 160}, DType::i32), {2}));
+  EXPECT_LT(*memory_after(s).rbegin(), 5 << 20);
+}
+
+}  // namespace
+}  // namespace weft::test
