@@ -36,9 +36,8 @@ class Entry:
         result = row[self.title]
         if "refusal" in result:
             return "refuses"
-        return f"{result['medianMs'] / self.batch:.2f}" + (
-            "" if self.is_right(row) else f" (off by {result['error']:.1e})"
-        )
+        time = result["medianMs"] / self.batch
+        return f"{time:.{2 if time >= 1 else 3}f}" + ("" if self.is_right(row) else f" (off by {result['error']:.1e})")
 
 
 def summarise(result: dict[str, Any]) -> dict[str, Any]:
@@ -118,5 +117,21 @@ RACES = {
             Entry("and no matrices", "ort-capture-plain", ".f16.onnx", tolerance=HALF_TOLERANCE, is_rival=True),
         ],
     ),
+    **{
+        f"cpu{kind}{threads}": Race(
+            f"{title} on the CPU, {cores}",
+            models,
+            [
+                Entry("Weft", f"weft-cpu{threads}", suffix),
+                Entry(peer, f"{library}{threads}", suffix, is_rival=True),
+                *([Entry("Weft, one thread", "weft-cpu", suffix)] if threads else []),
+            ],
+        )
+        for kind, title, models, suffix, peer, library in [
+            ("", "Models", yardstick.CPU_MODELS, ".onnx", "ORT Web", "ort-wasm"),
+            ("-tflite", "TFLite models", yardstick.TFLITE_MODELS, ".tflite", "LiteRT.js", "litert-wasm"),
+        ]
+        for threads, cores in [("", "one thread"), ("-threads", "all cores")]
+    },
     "batches": Race("Open batch", SIX, [Entry(f"Batch {n}", "weft", ".open.onnx", n) for n in (1, 2, 4, 8, 16)]),
 }

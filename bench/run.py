@@ -1,4 +1,4 @@
-"""Races Weft against its peers in Chromium, and writes results.md and results.json."""
+"""Races Weft against its peers in Chromium and natively, and writes results.md and results.json."""
 
 import argparse
 import concurrent.futures
@@ -12,23 +12,12 @@ import decoding
 import first_result
 import huge
 import lab
+import native
 import races
 import yardstick
 from browser import find_chromium, run_page
 
-PARTS = [
-    "webgpu",
-    "webgl2",
-    "tflite",
-    "f16",
-    "batches",
-    "first",
-    "lab-webgpu",
-    "lab-webgl2",
-    "large",
-    "decoding",
-    "huge",
-]
+PARTS = [*races.RACES, *native.RACES, "first", "lab-webgpu", "lab-webgl2", "large", "decoding", "huge"]
 
 
 def describe_machine(site: Path) -> dict[str, Any]:
@@ -40,16 +29,21 @@ def describe_machine(site: Path) -> dict[str, Any]:
     }
 
 
+def race_of(part: str) -> races.Race | None:
+    return {**races.RACES, **native.RACES}.get("webgpu" if part == "first" else part)
+
+
 def prepare_models(args: argparse.Namespace) -> None:
     args.models.mkdir(parents=True, exist_ok=True)
-    wanted = set(args.parts) & {"webgpu", "webgl2", "f16", "batches", "first"}
-    missing = [name for name in args.only if not yardstick.is_ready(args.models, name)]
-    exported = [name for name in missing if wanted and name in yardstick.MODELS]
+    wanted = {name for part in args.parts if (race := race_of(part)) for name in race.models}
+    missing = [name for name in args.only if name in wanted and not yardstick.is_ready(args.models, name)]
+    exported = [name for name in missing if name in yardstick.MODELS]
     with concurrent.futures.ProcessPoolExecutor() as pool:
         list(pool.map(yardstick.export, [args.models] * len(exported), exported))
-    for name in set(missing) & set(yardstick.TFLITE_MODELS) if "tflite" in args.parts else []:
-        if (source := args.tflite / f"{name}.tflite").exists():
-            yardstick.add_tflite(args.models, source)
+    for name in set(missing) - set(exported):
+        is_onnx = name in yardstick.ONNX_MODELS
+        if (source := args.published / f"{name}.{'onnx' if is_onnx else 'tflite'}").exists():
+            (yardstick.add_onnx if is_onnx else yardstick.add_tflite)(args.models, source)
         else:
             print(f"{name} is left out, as {source} is not there.", file=sys.stderr)
 
@@ -68,7 +62,8 @@ def measure(part: str, args: argparse.Namespace) -> tuple[Any, str, bool]:
     if api := part.partition("lab-")[2]:
         products = lab.measure(args.site, api, args.shapes, args.timeout)
         return products, lab.tables(api, products), lab.is_right(products)
-    race = races.RACES["webgpu" if part == "first" else part]
+    race = race_of(part)
+    assert race
     names = [name for name in race.models if name in args.only and yardstick.is_ready(args.models, name)]
     if not names:
         return {}, "", True
@@ -81,11 +76,11 @@ def measure(part: str, args: argparse.Namespace) -> tuple[Any, str, bool]:
 
 def main() -> int:
     here = Path(__file__).parent
-    models = [*yardstick.MODELS, *yardstick.TFLITE_MODELS]
+    models = [*yardstick.MODELS, *yardstick.ONNX_MODELS, *yardstick.TFLITE_MODELS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--site", type=Path, default=here / "site", help="the built pages")
     parser.add_argument("--models", type=Path, default=here / "models", help="where exported models are kept")
-    parser.add_argument("--tflite", type=Path, default=here, help="a folder that has the TFLite models")
+    parser.add_argument("--published", type=Path, default=here, help="a folder that has the models that are files")
     parser.add_argument("--out", type=Path, default=here, help="where the results go")
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--only", nargs="+", default=models, metavar="MODEL", choices=models)

@@ -1,4 +1,4 @@
-"""The yardstick: six architectures with seeded weights and four TFLite files, each with an input and its results."""
+"""The yardstick: six architectures with seeded weights and some published files, each with an input and its results."""
 
 import json
 import shutil
@@ -55,6 +55,19 @@ MODELS: dict[str, Callable[[], Sample]] = {
 
 
 TFLITE_MODELS = ["deeplabv3_257_f32", "face_landmark", "face_detection_short_range", "body-pix-float-050-8"]
+# By name: the shape of the first input and the range of its values, then the inputs that hold one number each.
+ONNX_MODELS: dict[str, tuple[list[int], tuple[int, int], list[dict[str, Any]]]] = {
+    "yolox_nano": ([1, 3, 416, 416], (0, 255), []),
+    "silero_vad": (
+        [1, 576],
+        (-1, 1),
+        [
+            {"name": "state", "type": "float32", "shape": [2, 1, 128], "value": 0},
+            {"name": "sr", "type": "int64", "shape": [], "value": 16000},
+        ],
+    ),
+}
+CPU_MODELS = ["mobilenet_v2", "resnet50", "minilm", *ONNX_MODELS]
 HALF_MODELS = ["vit_base", "whisper_tiny_encoder"]
 
 
@@ -62,13 +75,13 @@ def is_ready(folder: Path, name: str) -> bool:
     return (folder / f"{name}.json").exists()
 
 
-def describe(folder: Path, name: str, x: Any, outputs: dict[str, Any]) -> None:
+def describe(folder: Path, name: str, x: Any, outputs: dict[str, Any], **more: Any) -> None:
     """Writes NAME.x.bin, NAME.y.bin with each output in turn and, last, NAME.json."""
     x.tofile(folder / f"{name}.x.bin")
     (folder / f"{name}.y.bin").write_bytes(b"".join(y.tobytes() for y in outputs.values()))
     counts = [{"name": output, "count": y.size} for output, y in outputs.items()]
     description = {"shape": list(x.shape), "integers": x.dtype.kind == "i", "outputs": counts}
-    (folder / f"{name}.json").write_text(json.dumps(description))
+    (folder / f"{name}.json").write_text(json.dumps(description | more))
 
 
 def export(folder: Path, name: str) -> None:
@@ -95,6 +108,26 @@ def export(folder: Path, name: str) -> None:
         onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=True), folder / f"{name}.f16.onnx")
     (y,) = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, {"x": x.numpy()})
     describe(folder, name, x.numpy(), {"y": y})
+
+
+def filled_inputs(others: list[dict[str, Any]]) -> dict[str, Any]:
+    import numpy as np
+
+    return {each["name"]: np.full(each["shape"], each["value"], each["type"]) for each in others}
+
+
+def add_onnx(folder: Path, source: Path) -> None:
+    """Copies one of ONNX_MODELS, and describes it with onnxruntime's results."""
+    import numpy as np
+    import onnxruntime
+
+    shape, (low, high), others = ONNX_MODELS[source.stem]
+    session = onnxruntime.InferenceSession(shutil.copyfile(source, folder / source.name))
+    name = session.get_inputs()[0].name
+    x = np.random.default_rng(0).uniform(low, high, shape).astype(np.float32)
+    results = session.run(None, {name: x} | filled_inputs(others))
+    outputs = {each.name: y for each, y in zip(session.get_outputs(), results, strict=True)}
+    describe(folder, source.stem, x, outputs, input=name, others=others)
 
 
 def add_tflite(folder: Path, source: Path) -> None:

@@ -9,6 +9,14 @@ export interface Workload {
   shape: number[];
   integers: boolean;
   outputs: { name: string; count: number }[];
+  /** The name of `x`, and the inputs after it, each of which holds one number. */
+  input: string;
+  others: { name: string; type: 'float32' | 'int64'; shape: number[]; value: number }[];
+}
+
+function filled({ type, shape, value }: Workload['others'][number]): Float32Array | BigInt64Array {
+  const length = shape.reduce((a, b) => a * b, 1);
+  return type === 'int64' ? new BigInt64Array(length).fill(BigInt(value)) : new Float32Array(length).fill(value);
 }
 
 /** From a host array in to host arrays out, in the order of the workload's outputs. */
@@ -22,29 +30,42 @@ function need<T>(value: T | undefined): T {
 
 const weft =
   (options: LoadOptions): Contender =>
-  async ({ file, x, shape, integers, outputs }) => {
+  async ({ file, x, shape, integers, outputs, others }) => {
     const { load, Tensor } = await import('weft');
     const model = await load(file, options);
+    const rest = others.map((each) => new Tensor(each.type === 'int64' ? 'i64' : 'f32', filled(each), each.shape));
     return async () => {
-      using results = await model.run([new Tensor(integers ? 'i32' : 'f32', x, shape)]);
+      using results = await model.run([new Tensor(integers ? 'i32' : 'f32', x, shape), ...rest]);
       return (await Promise.all(outputs.map(({ name }) => need(results[name]).data()))) as Float32Array[];
     };
   };
 
-async function importOrt(api = 'webgpu'): Promise<typeof import('onnxruntime-web/webgpu')> {
-  const ort = await (api === 'webgl' ? import('onnxruntime-web/webgl') : import('onnxruntime-web/webgpu'));
+type Provider = 'webgpu' | 'webgl' | 'wasm';
+
+async function importOrt(api: Provider = 'webgpu'): Promise<typeof import('onnxruntime-web/webgpu')> {
+  const entries = {
+    webgpu: () => import('onnxruntime-web/webgpu'),
+    webgl: () => import('onnxruntime-web/webgl'),
+    wasm: () => import('onnxruntime-web/wasm'),
+  };
+  const ort = await entries[api]();
   ort.env.logLevel = 'error';
   return ort;
 }
 
 const ortPlain =
-  (api: 'webgpu' | 'webgl'): Contender =>
-  async ({ file, x, shape, integers }) => {
+  (api: Provider, threads?: number): Contender =>
+  async ({ file, x, shape, integers, outputs, input, others }) => {
     const ort = await importOrt(api);
+    ort.env.wasm.numThreads = threads;
     const session = await ort.InferenceSession.create(file, { executionProviders: [api] });
-    return async () => [
-      need((await session.run({ x: new ort.Tensor(integers ? 'int32' : 'float32', x, shape) })).y).data as Float32Array,
-    ];
+    const rest = Object.fromEntries(
+      others.map((each) => [each.name, new ort.Tensor(each.type, filled(each), each.shape)]),
+    );
+    return async () => {
+      const results = await session.run({ [input]: new ort.Tensor(integers ? 'int32' : 'float32', x, shape), ...rest });
+      return outputs.map(({ name }) => need(results[name]).data as Float32Array);
+    };
   };
 
 // Graph capture takes only GPU buffers, so the transfers are done here, with buffers that are made once.
@@ -86,19 +107,21 @@ const jaxJs: Contender = async ({ file, x, shape, integers }) => {
   ];
 };
 
-const liteRt: Contender = async ({ file, x, shape, outputs }) => {
-  const { loadLiteRt, loadAndCompile, Tensor } = await import('@litertjs/core');
-  await loadLiteRt('litert/', { jspi: true });
-  const model = await loadAndCompile(file, { accelerator: 'webgpu' });
-  const names = model.getOutputDetails().map(({ name }) => name);
-  return async () => {
-    const input = new Tensor(x, shape);
-    const results = await model.run([input]);
-    const data = await Promise.all(outputs.map(({ name }) => need(results[names.indexOf(name)]).data()));
-    for (const tensor of [input, ...results]) tensor.delete();
-    return data;
+const liteRt =
+  (accelerator: 'webgpu' | 'wasm', threads = 1): Contender =>
+  async ({ file, x, shape, outputs }) => {
+    const { loadLiteRt, loadAndCompile, Tensor } = await import('@litertjs/core');
+    await loadLiteRt('litert/', { jspi: accelerator === 'webgpu', threads: threads > 1 });
+    const model = await loadAndCompile(file, { accelerator, cpuOptions: { numThreads: threads } });
+    const names = model.getOutputDetails().map(({ name }) => name);
+    return async () => {
+      const input = new Tensor(x, shape);
+      const results = await model.run([input]);
+      const data = await Promise.all(outputs.map(({ name }) => need(results[names.indexOf(name)]).data()));
+      for (const tensor of [input, ...results]) tensor.delete();
+      return data;
+    };
   };
-};
 
 /** As in a browser that has not turned the experiment on. */
 const withoutMatrices =
@@ -110,6 +133,7 @@ const withoutMatrices =
     return contender(workload);
   };
 
+const cores = navigator.hardwareConcurrency;
 const contenders: Record<string, Contender> = {
   weft: weft({ device: 'webgpu' }),
   'weft-f16': weft({ device: 'webgpu', precision: 'f16' }),
@@ -120,6 +144,12 @@ const contenders: Record<string, Contender> = {
   'ort-capture-plain': withoutMatrices(ortCapture),
   'ort-webgl': ortPlain('webgl'),
   'jax-js': jaxJs,
-  litert: liteRt,
+  litert: liteRt('webgpu'),
+  'weft-cpu': weft({ device: 'cpu', threads: 1 }),
+  'ort-wasm': ortPlain('wasm', 1),
+  'litert-wasm': liteRt('wasm'),
+  'weft-cpu-threads': weft({ device: 'cpu', threads: cores }),
+  'ort-wasm-threads': ortPlain('wasm', cores),
+  'litert-wasm-threads': liteRt('wasm', cores),
 };
 frameElement?.dispatchEvent(new CustomEvent('contenders', { detail: contenders }));

@@ -11,6 +11,8 @@ export interface Entry {
   errorOf(results: ArrayLike<number>[]): number;
 }
 
+type Description = Pick<Workload, 'shape' | 'integers' | 'outputs'> & Partial<Workload>;
+
 const files = new Map<string, Promise<ArrayBuffer>>();
 
 function fileOf(suffix: string): Promise<ArrayBuffer> {
@@ -39,7 +41,13 @@ export async function openEntry(text: string): Promise<Entry> {
   const repeated = (values: Float32Array | Int32Array): number[] =>
     Array.from({ length: batch }, () => Array.from(values)).flat();
   const [json, file, x, y] = await Promise.all([fileOf('.json'), fileOf(suffix), fileOf('.x.bin'), fileOf('.y.bin')]);
-  const { shape, integers, outputs } = JSON.parse(new TextDecoder().decode(json)) as Omit<Workload, 'file' | 'x'>;
+  const {
+    shape,
+    integers,
+    outputs,
+    input = 'x',
+    others = [],
+  } = JSON.parse(new TextDecoder().decode(json)) as Description;
   let end = 0;
   const expected = outputs.map(({ count }) =>
     Float32Array.from(repeated(new Float32Array(y).subarray(end, (end += count)))),
@@ -56,6 +64,8 @@ export async function openEntry(text: string): Promise<Entry> {
     shape: shape.map((size, axis) => (axis === 0 ? size * batch : size)),
     integers,
     outputs,
+    input,
+    others,
   };
   return {
     realm,
