@@ -29,8 +29,8 @@ weft_layer(cpu runtime)
 # It writes programs for the kernels, which may run in another module.
 target_include_directories(weft_cpu PUBLIC $<TARGET_PROPERTY:weft_simd,INTERFACE_INCLUDE_DIRECTORIES>)
 
-# {fmt}, FlatBuffers and Highway are used from their headers. Only their own folders are exposed, since the environment's
-# other headers are not for WebAssembly.
+# {fmt}, FlatBuffers and Highway are used from their headers. Only their own folders are exposed, since the
+# environment's other headers are not for WebAssembly.
 weft_expose(flatbuffers "${WEFT_ENV}/include/flatbuffers" flatbuffers_root)
 target_include_directories(weft_program SYSTEM PUBLIC "${flatbuffers_root}")
 find_path(FMT_INCLUDE_DIR fmt/base.h PATHS "${WEFT_ENV}/include" NO_CMAKE_FIND_ROOT_PATH REQUIRED)

@@ -38,8 +38,13 @@ bool is_too_small_for_a_gpu(const Program& program) {
     return false;
   }
   if (const std::shared_ptr<const Graph> graph = program.general_graph()) {
-    const GraphWork work = count_work(*graph, usual_sizes(*graph));
-    return work.flops + kFlopsForAnElement * work.elements <= kMostFlops;
+    try {
+      const GraphWork work = count_work(*graph, usual_sizes(*graph));
+      return work.flops + kFlopsForAnElement * work.elements <= kMostFlops;
+    } catch (const Error&) {
+      // The guessed sizes overflowed.
+      return false;
+    }
   }
   // Import waits for a call, mostly for the length of a recurrence, whose steps are too small for a GPU.
   return std::ranges::all_of(

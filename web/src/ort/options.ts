@@ -49,7 +49,7 @@ export async function loadModel(source: Source, options: SessionOptions): Promis
   } catch (error) {
     if (!(error instanceof WeftError) || error.code !== 'invalid-input' || Object.keys(dims).length === 0) throw error;
     // Weft refuses a dim that the model lacks, but callers give one set of overrides to several models.
-    const open = await load(source, { externalData, device: 'cpu' });
+    const open = await load(source, common);
     const names = open.functions.flatMap(({ inputs }) => inputs.flatMap(({ shape }) => shape ?? []));
     open.dispose();
     const known = Object.entries(dims).filter(([name]) => names.includes(name));
