@@ -49,7 +49,8 @@ function converter(gpu: Gpu | undefined, ...opening: Opening): Promise<RunQueue>
   const key = opening.join();
   const queue =
     known.get(key) ??
-    Session.create().then((session) => {
+    Session.create().then(async (session) => {
+      if (!gpu) await session.useCpu();
       session.json(...opening);
       return RunQueue.of(session, session.json('import_program') as Signature[], gpu);
     });
