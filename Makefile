@@ -77,8 +77,10 @@ test-web: test-tools
 test-playground: test-tools playground-site
 	python samples/playground/gather.py build/test-samples --offline --from $(SHARED_FOLDERS)
 	cd web && npm run --silent test:playground
+# Two processes at once. The tests whose results make docs/operators.md must share one.
+OPERATOR_TESTS = $(shell grep -lE 'operator_page|onnx_cases' tests/models/test_*.py)
 test-models: test-tools
-	pytest -q
+	pytest -q $(OPERATOR_TESTS) & pytest -q $(OPERATOR_TESTS:%=--ignore=%); others=$$?; wait $$! && exit $$others
 
 lint: build/sanitize/build.ninja build/wasm/build.ninja $(NPM)
 	cmake --build --preset sanitize --target weft_schemas

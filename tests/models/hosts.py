@@ -116,7 +116,7 @@ def run_in_chromium(device, jobs, state=None):
                 }
             )
         (folder / "jobs.json").write_text(json.dumps(listed))
-        outcomes = run_page(BUILD / "site", folder, [("script", "models")], timeout=900)
+        outcomes = run_page(BUILD / "site", folder, [("script", "models")], timeout=1800)
     return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
 
 
