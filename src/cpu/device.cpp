@@ -29,18 +29,21 @@ std::vector<Tensor> Device::run(Call& call, std::vector<Tensor> inputs) {
 }
 
 std::vector<Tensor> Device::run(const Staging::Stage& stage, const Ints& symbols,
-                                std::span<const Tensor> inputs) {
+                                std::span<const Tensor> inputs, LoopProgress* progress) {
   if (stage.why_on_cpu.empty()) return execute(prepare({stage.graph, symbols}), inputs);
   std::vector<Tensor> results = evaluate(
       *stage.graph, inputs, symbols,
-      [&](const auto& body, std::span<const Tensor> state) { return run_body(body, symbols, state); });
+      [&](const auto& body, std::span<const Tensor> state) {
+        return run_body(body, symbols, state, progress);
+      },
+      progress);
   // The evaluator's results may be an input, or a part of the model.
   for (Tensor& result : results) result = Tensor(result.dtype(), result.shape(), result.bytes());
   return results;
 }
 
 std::vector<Tensor> Device::run_body(const std::shared_ptr<const Graph>& body, const Ints& symbols,
-                                     std::span<const Tensor> inputs) {
+                                     std::span<const Tensor> inputs, LoopProgress* progress) {
   // A loop within this one may push the entry out.
   const std::shared_ptr<const Staging> staging = find_or_make(bodies_, body, [&] {
     return std::make_shared<const Staging>(split_into_stages(std::make_shared<const Graph>(optimise(*body))));
@@ -50,7 +53,9 @@ std::vector<Tensor> Device::run_body(const std::shared_ptr<const Graph>& body, c
     return permuted(values, Ints(numbers.begin(), numbers.end()));
   };
   for (const Staging::Stage& stage : staging->stages) {
-    for (Tensor& result : run(stage, symbols, pick(stage.inputs))) values.push_back(std::move(result));
+    for (Tensor& result : run(stage, symbols, pick(stage.inputs), progress)) {
+      values.push_back(std::move(result));
+    }
   }
   return pick(staging->outputs);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/lower.h"
+#include "reference/loop_progress.h"
 #include "runtime/call.h"
 
 namespace weft::cpu {
@@ -16,7 +17,8 @@ class Device {
   std::vector<Tensor> run(Call& call, std::vector<Tensor> inputs);
   // What has no kernel on a GPU has none here. The reference evaluator does that, apart from the bodies of
   // loops.
-  std::vector<Tensor> run(const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> inputs);
+  std::vector<Tensor> run(const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> inputs,
+                          LoopProgress* progress = nullptr);
 
  private:
   struct Prepared {
@@ -33,7 +35,7 @@ class Device {
   const Prepared& prepare(const Instance& instance);
   std::vector<Tensor> execute(const Prepared& prepared, std::span<const Tensor> inputs);
   std::vector<Tensor> run_body(const std::shared_ptr<const Graph>& body, const Ints& symbols,
-                               std::span<const Tensor> inputs);
+                               std::span<const Tensor> inputs, LoopProgress* progress);
 
   std::unique_ptr<Machine> machine_;
   Weights weights_;

@@ -16,18 +16,23 @@ Tensor evaluate_composite(const Node& node, const Tensor& x) {
 }
 
 std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands, const Ints& symbols,
-                             const RunBody& run_body = {}) {
-  std::vector<Tensor> state(operands.begin(), operands.end());
-  while (element<std::int64_t>(state[0], 0) != 0) {
-    std::ranges::copy(run_body ? run_body(node.body, state) : evaluate(*node.body, state, symbols),
-                      state.begin());
-  }
-  return state;
+                             const RunBody& run_body, LoopProgress& progress) {
+  return progress.run(operands, [&](std::span<const Tensor> state) {
+    return run_body ? run_body(node.body, state) : evaluate(*node.body, state, symbols, {}, &progress);
+  });
+}
+
+LoopProgress limited_turns() {
+  static constexpr int kMaxFoldedTurns = 1 << 16;
+  return LoopProgress([turns = 0]() mutable {
+    if (++turns > kMaxFoldedTurns)
+      unsupported("a loop over constants goes on past {} turns", kMaxFoldedTurns);
+  });
 }
 
 // Computes just what `wanted` needs, and drops each value after its last use.
 std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, std::span<const Tensor> inputs,
-                        const Ints& symbols, const RunBody& run_body) {
+                        const Ints& symbols, const RunBody& run_body, LoopProgress& progress) {
   struct Slot {
     int uses = 0;
     Tensor value;
@@ -55,7 +60,7 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
     if (node.op == Op::loop) {
       std::vector<Tensor>& results = loops[{node.body.get(), node.operands}];
       const std::vector<Tensor> operands = take(node.operands);
-      if (results.empty()) results = run_loop(node, operands, symbols, run_body);
+      if (results.empty()) results = run_loop(node, operands, symbols, run_body, progress);
       slot.value = results.at(node.axes[0]);
       continue;
     }
@@ -86,7 +91,10 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
     case Op::cast: reference::cast(operands[0], out); break;
     case Op::bitcast: return {node.dtype, shape, operands[0].bytes()};
     case Op::scatter: reference::scatter(node.fn, operands, out); break;
-    case Op::loop: return run_loop(node, operands, symbols).at(node.axes[0]);
+    case Op::loop: {
+      LoopProgress progress = limited_turns();
+      return run_loop(node, operands, symbols, {}, progress).at(node.axes[0]);
+    }
     case Op::compact: reference::compact(operands[0], out); break;
     case Op::distinct: reference::distinct(operands[0], node.axes[0] != 0, out); break;
     case Op::suppress: reference::suppress(operands, node.offsets[0].evaluate(symbols), out); break;
@@ -104,13 +112,15 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols,
-                             const RunBody& run_body) {
-  return run(graph, graph.outputs, inputs, symbols, run_body);
+                             const RunBody& run_body, LoopProgress* progress) {
+  LoopProgress unbroken;
+  return run(graph, graph.outputs, inputs, symbols, run_body, progress != nullptr ? *progress : unbroken);
 }
 
 Tensor evaluate_constant(const Graph& graph, NodeId id) {
   ensure(graph[id].is_constant, "only constants fold");
-  return run(graph, {id}, {}, {}, {})[0];
+  LoopProgress progress = limited_turns();
+  return run(graph, {id}, {}, {}, {}, progress)[0];
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "reference/loop_progress.h"
 
 namespace weft {
 
@@ -15,9 +16,9 @@ using RunBody =
 
 // The graph's outputs. `symbols` gives each open dim its value.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols = {},
-                             const RunBody& run_body = {});
+                             const RunBody& run_body = {}, LoopProgress* progress = nullptr);
 
-// The value of a constant node.
+// The value of a constant node. Nothing can interrupt this or the next, so they refuse a very long loop.
 Tensor evaluate_constant(const Graph& graph, NodeId id);
 
 // One node, from the values of its operands.

@@ -92,24 +92,28 @@ std::vector<Tensor> run_on_reference(const Staging::Stage& stage, const Ints& sy
   return evaluate(*stage.graph, inputs, symbols);
 }
 
-std::vector<Tensor> run_to_end(Call& call, std::vector<Tensor> inputs, const RunStage& run) {
-  const std::size_t count = inputs.size();
-  std::vector<Tensor> values = std::move(inputs);
+std::vector<Tensor> CallValues::finish(Call& call, const RunStage& run) {
   const auto pick = [&](const std::vector<int>& numbers) {
-    return permuted(values, Ints(numbers.begin(), numbers.end()));
+    return permuted(values_, Ints(numbers.begin(), numbers.end()));
   };
   while (true) {
-    if (call.leg().is_first) values.resize(count);
-    for (const Staging::Stage& stage : call.leg().stages) {
+    if (call.leg().is_first && stages_done_ == 0) values_.resize(inputs_);
+    for (; stages_done_ < call.leg().stages.size(); ++stages_done_) {
+      const Staging::Stage& stage = call.leg().stages[stages_done_];
       for (Tensor& result : run(stage, call.resolved().symbols, pick(stage.inputs))) {
-        values.push_back(std::move(result));
+        values_.push_back(std::move(result));
       }
     }
     if (call.leg().reads.empty()) return pick(call.resolved().variant->staging.outputs);
     Ints readings;
     for (const Tensor& value : pick(call.leg().reads)) readings.push_back(element<std::int64_t>(value, 0));
     call.resume(readings);
+    stages_done_ = 0;
   }
+}
+
+std::vector<Tensor> run_to_end(Call& call, std::vector<Tensor> inputs, const RunStage& run) {
+  return CallValues(std::move(inputs)).finish(call, run);
 }
 
 }  // namespace weft

@@ -51,6 +51,19 @@ using RunStage = std::function<std::vector<Tensor>(const Staging::Stage&, const 
 std::vector<Tensor> run_on_reference(const Staging::Stage& stage, const Ints& symbols,
                                      std::span<const Tensor> inputs);
 
+// A call's values so far. If a stage throws, `finish` may be asked again, and goes on from that stage.
+class CallValues {
+ public:
+  explicit CallValues(std::vector<Tensor> inputs) : inputs_(inputs.size()), values_(std::move(inputs)) {}
+
+  std::vector<Tensor> finish(Call& call, const RunStage& run);
+
+ private:
+  std::size_t inputs_;
+  std::vector<Tensor> values_;
+  std::size_t stages_done_ = 0;  // of the call's leg
+};
+
 // For a host that can wait. Gives the outputs, which may share their elements with an input or with the
 // model.
 std::vector<Tensor> run_to_end(Call& call, std::vector<Tensor> inputs,

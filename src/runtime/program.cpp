@@ -232,11 +232,11 @@ std::optional<Resolved> Program::find_variant(std::span<const Argument> argument
   std::shared_ptr<const Variant> variant = readings.empty() ? general_ : nullptr;
   if (conflict.empty() && general_facts_.shapes.size() == arguments.size()) {
     const bool knows_more = !readings.empty() || !pinned_.empty();
-    Facts open = general_facts_;
-    open.readings = readings;
     try {
-      if (!variant && knows_more && open.symbols > 0 && !specialise(arguments, open, variant)) {
-        return std::nullopt;
+      if (!variant && knows_more && general_facts_.symbols > 0) {
+        Facts open = general_facts_;
+        open.readings = readings;
+        if (!specialise(arguments, std::move(open), variant)) return std::nullopt;
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // The import at these sizes has the better message.

@@ -13,6 +13,11 @@ using Space = CommandList::Space;
 
 std::uint32_t as_word(std::int64_t value) { return static_cast<std::uint32_t>(value); }
 std::string origin_of(const Node& node) { return node.origin ? *node.origin : "an input"; }
+std::int64_t elements_in(std::span<const Dim> shape, const Ints& symbols) {
+  std::int64_t count = 1;
+  for (const Dim& size : shape) count = checked_mul(count, size.evaluate(symbols));
+  return count;
+}
 std::int64_t uniform_bytes(const Plan::Dispatch& planned) {
   return buffer_bytes(std::ssize(planned.uniforms) * 4);
 }
@@ -59,9 +64,7 @@ const CommandList& Recorder::record(const Ints& symbols, const Numbering& number
   return list_;
 }
 
-std::int64_t Recorder::count(NodeId id) const {
-  return product(sizes_of(plan_.fusion->graph[id].shape, symbols_));
-}
+std::int64_t Recorder::count(NodeId id) const { return elements_in(plan_.fusion->graph[id].shape, symbols_); }
 
 // Even a tensor that is never stored is addressed by i32s.
 void Recorder::check_addresses() const {
@@ -75,8 +78,7 @@ void Recorder::check_addresses() const {
 // The whole of a buffer or a texture that just holds the node.
 CommandList::Binding Recorder::whole(Space space, std::int64_t index, NodeId id,
                                      const Storage& storage) const {
-  const std::int64_t bytes =
-      buffer_bytes(product(sizes_of(storage.shape, symbols_)) * byte_width(storage.dtype));
+  const std::int64_t bytes = buffer_bytes(elements_in(storage.shape, symbols_) * byte_width(storage.dtype));
   if (bytes > target_.binding_bytes) {
     unsupported(
         "{} needs a tensor of {} bytes, and this GPU binds at most {}. Use smaller inputs, or the cpu "
@@ -114,10 +116,13 @@ void Recorder::size_boundary() {
   list_.caches.clear();
   for (const auto [input, output] : fusion.caches) {
     const NodeId id = graph.outputs[output];
-    const Ints sizes = sizes_of(plan_.storage[id].value_or(Storage()).shape, symbols_);
-    const auto axis = sizes.begin() + graph[id].axes[0];
-    list_.caches.push_back({as_word(input), as_word(output), as_word(product(Ints(sizes.begin(), axis))),
-                            as_word(product(Ints(axis, sizes.end())) * byte_width(graph[id].dtype))});
+    const std::optional<Storage>& storage = plan_.storage[id];
+    if (!storage) fail(ErrorCode::internal, "internal error: a cache is not in memory");
+    const std::span shape(storage->shape);
+    const auto axis = static_cast<std::size_t>(graph[id].axes[0]);
+    const std::int64_t pitch = elements_in(shape.subspan(axis), symbols_) * byte_width(graph[id].dtype);
+    list_.caches.push_back(
+        {as_word(input), as_word(output), as_word(elements_in(shape.first(axis), symbols_)), as_word(pitch)});
   }
 }
 

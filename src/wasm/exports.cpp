@@ -1,8 +1,8 @@
 // The WebAssembly module's interface, which web/src/core.ts alone calls.
 //
 // Every export answers through one reply buffer, and returns 0, or 1 if the reply is an error as JSON, or 2
-// if it must be called again once the download has reached the offset in the reply. Files stay in JavaScript,
-// which the module reads through `read_source`.
+// if it must be called again once the download has reached the offset in the reply, or 3 if a loop has
+// paused. Files stay in JavaScript, which the module reads through `read_source`.
 #include <cstdlib>
 
 #include "base/math.h"
@@ -24,6 +24,7 @@ extern "C" __attribute__((import_module("host"), import_name("read_source"))) bo
     int source, double offset, void* out, std::size_t size);
 extern "C" __attribute__((import_module("host"), import_name("write_file"))) void write_file(
     const void* bytes, std::size_t size);
+extern "C" __attribute__((import_module("host"), import_name("should_pause"))) bool should_pause();
 
 namespace weft {
 
@@ -48,13 +49,19 @@ class HostSource final : public Source {
   int id_;
 };
 
+void end_run(Session& session) {
+  session.running = nullptr;
+  session.progress.clear();
+}
+
 template <class Work>
 int answer(Session& session, Work work) {
   const auto failed = [&](ErrorCode code, std::string_view message) {
-    session.reply = str(R"({{"code":"{}","message":{}}})", code, json_string(message));
     session.arguments.clear();
     session.boundary = {};
     session.stage.reset();
+    end_run(session);
+    session.reply = str(R"({{"code":"{}","message":{}}})", code, json_string(message));
     return 1;
   };
   try {
@@ -64,6 +71,8 @@ int answer(Session& session, Work work) {
   } catch (const NotArrived& missing) {
     session.reply = str("{}", missing.end);
     return 2;
+  } catch (const Paused&) {
+    return 3;
   } catch (const Error& error) {
     return failed(error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -99,6 +108,12 @@ std::vector<Tensor> take_values(Session& session) {
     values.push_back(argument.value.value_or(Tensor()));
   }
   return values;
+}
+
+std::string finish_run(Session& session) {
+  const std::vector<Tensor> results = session.running();
+  end_run(session);
+  return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(session, result); }) + "]";
 }
 
 }  // namespace
@@ -223,7 +238,11 @@ WEFT_EXPORT(use_webgl2)(Session* session, Retiling retiling, int texture_size)->
 
 WEFT_EXPORT(use_cpu)(Session* session, int lanes, int rows, int vectors, int threads)->int {
   return answer(*session, [&] {
-    if (!session->cpu) session->cpu = cpu::open_on_host(lanes, rows, vectors, threads);
+    if (session->cpu) return "null";
+    session->progress = LoopProgress([] {
+      if (should_pause()) throw Paused{};
+    });
+    session->cpu = cpu::open_on_host(lanes, rows, vectors, threads, session->progress);
     return "null";
   });
 }
@@ -248,12 +267,12 @@ WEFT_EXPORT(place)(Session* session, bool is_output, Format format, int width, b
   });
 }
 
-// `type` is as in tensor text. With a value, replies with where its elements go.
-WEFT_EXPORT(add_argument)(Session* session, const char* type, bool has_value)->int {
+// `type` is as in tensor text. If the last of them has a value, replies with where its elements go.
+WEFT_EXPORT(add_arguments)(Session* session, const char* type, int count, bool has_value)->int {
   return answer(*session, [&]() -> std::string {
     const auto [dtype, shape] = parse_tensor_type(type);
-    Argument& argument = session->arguments.emplace_back(dtype, shape);
-    return has_value ? hand_over(*session, argument.value.emplace(dtype, shape)) : "null";
+    for (int i = 0; i < count; ++i) session->arguments.emplace_back(dtype, shape);
+    return has_value ? hand_over(*session, session->arguments.back().value.emplace(dtype, shape)) : "null";
   });
 }
 
@@ -299,19 +318,33 @@ WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
   });
 }
 
+// Replies with the results. After a pause, one of the next two must follow.
 WEFT_EXPORT(run_on_cpu)(Session* session, int function)->int {
   return answer(*session, [&] {
     const std::vector<Tensor> inputs = take_values(*session);
-    std::vector<Tensor> results;
-    if (const auto chosen = std::exchange(session->stage, {})) {
-      const auto& [stage, symbols] = *chosen;
-      results =
-          session->cpu ? session->cpu(stage, symbols, inputs) : run_on_reference(stage, symbols, inputs);
+    if (auto chosen = std::exchange(session->stage, {})) {
+      session->running = [session, inputs, step = std::move(*chosen)] {
+        const auto& [stage, symbols] = step;
+        return session->cpu ? session->cpu(stage, symbols, inputs) : run_on_reference(stage, symbols, inputs);
+      };
     } else {
-      Call call(session->module->program(function), inputs);
-      results = run_to_end(call, inputs, session->cpu);
+      session->running = [session, call = Call(session->module->program(function), inputs),
+                          values = CallValues(inputs)]() mutable {
+        return values.finish(call, session->cpu);
+      };
     }
-    return "[" + join(results, ",", [&](const Tensor& result) { return hand_over(*session, result); }) + "]";
+    return finish_run(*session);
+  });
+}
+
+WEFT_EXPORT(go_on_running)(Session* session)->int {
+  return answer(*session, [&] { return finish_run(*session); });
+}
+
+WEFT_EXPORT(stop_running)(Session* session)->int {
+  return answer(*session, [&] {
+    end_run(*session);
+    return "null";
   });
 }
 

@@ -36,12 +36,16 @@ class HostMachine final : public Machine {
 
 }  // namespace
 
-RunStage open_on_host(int lanes, int rows, int vectors, int threads) {
+RunStage open_on_host(int lanes, int rows, int vectors, int threads, LoopProgress& progress) {
   const auto device =
       std::make_shared<Device>(std::make_unique<HostMachine>(simd::Shape{lanes, rows, vectors}, threads));
-  return [device](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> inputs) {
-    return device->run(stage, symbols, inputs);
-  };
+  return
+      [device, &progress](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> inputs) {
+        progress.rewind();
+        std::vector<Tensor> results = device->run(stage, symbols, inputs, &progress);
+        progress.clear();
+        return results;
+      };
 }
 
 }  // namespace weft::cpu

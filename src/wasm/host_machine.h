@@ -4,11 +4,13 @@
 // before it calls this. So nothing else in this module may name it.
 #pragma once
 
+#include "reference/loop_progress.h"
 #include "runtime/call.h"
 
 namespace weft::cpu {
 
-// The first three are the kernels' simd::Shape.
-[[gnu::noinline]] RunStage open_on_host(int lanes, int rows, int vectors, int threads);
+// The first three are the kernels' simd::Shape. A stage that has paused goes on from `progress`.
+[[gnu::noinline]] RunStage open_on_host(int lanes, int rows, int vectors, int threads,
+                                        LoopProgress& progress);
 
 }  // namespace weft::cpu

@@ -6,10 +6,20 @@ namespace weft {
 namespace {
 
 std::string types_json(const Instance& instance) {
-  const auto type_json = [](const TensorType& type) {
-    return str(R"({{"dtype":"{}","shape":{}}})", type.dtype, type.shape);
-  };
-  return "[" + join(instance.output_types(), ",", type_json) + "]";
+  // A decoder's many caches have one type, which is printed once.
+  const Node* last = nullptr;
+  std::string type;
+  std::string all = "[";
+  for (const NodeId id : instance.graph->outputs) {
+    const Node& node = (*instance.graph)[id];
+    if (last != nullptr) all += ',';
+    if (last == nullptr || last->dtype != node.dtype || last->shape != node.shape) {
+      type = str(R"({{"dtype":"{}","shape":{}}})", node.dtype, sizes_of(node.shape, instance.symbols));
+    }
+    all += type;
+    last = &node;
+  }
+  return all + "]";
 }
 
 bool has_loop(const Graph& graph) {

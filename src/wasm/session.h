@@ -1,6 +1,7 @@
 // What the WebAssembly module keeps for one caller, and the replies that describe its tensors and plans.
 #pragma once
 
+#include "reference/loop_progress.h"
 #include "runtime/gpu_compiler.h"
 #include "runtime/module.h"
 #include "runtime/verifier.h"
@@ -15,6 +16,8 @@ struct Session {
   std::unique_ptr<Module> module;
   std::optional<std::pair<Staging::Stage, Ints>> stage;  // the CPU step that is to run next, and its sizes
   RunStage cpu;                                          // none until the CPU device has been fetched
+  std::function<std::vector<Tensor>()> running;          // does what is left of the work on the CPU
+  LoopProgress progress;
   std::unique_ptr<GpuCompiler> compiler;
   std::shared_ptr<Verifier> verifier;
   std::function<Call()> probe;  // the verifier's next call

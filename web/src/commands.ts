@@ -75,7 +75,11 @@ export class CommandDecoder {
     const words = new Uint32Array(bytes.slice().buffer);
     let at = 0;
     const word = (): number => present(words[at++]);
-    const list = <T>(item: () => T): T[] => Array.from({ length: word() }, item);
+    const list = <T>(item: () => T): T[] => {
+      const items: T[] = [];
+      for (let left = word(); left > 0; left--) items.push(item());
+      return items;
+    };
     const texels = (): Texels | undefined => {
       const [format, width, height] = [formats[word()], word(), word()];
       return format && { format, width, height };

@@ -16,7 +16,7 @@ export interface Stage {
   outputs: TensorType[];
   /** A stage has one of these two. */
   list?: CommandList;
-  evaluate?: (inputs: readonly Argument[]) => Promise<Uint8Array[]>;
+  evaluate?: (inputs: readonly Argument[], checkWanted: () => void) => Promise<Uint8Array[]>;
   /** Only in a recording that was asked to describe them. */
   steps?: Description[];
 }
@@ -92,7 +92,7 @@ export class ModelCompiler implements Compiler {
     this.pinned = pinned;
     const finished = stages?.map(({ commands, loops = false, ...stage }, i): Stage => {
       if (commands) return { ...stage, list: this.#decoder.decode(session.bytes(commands)) };
-      return { ...stage, evaluate: (values) => this.#evaluate(call, i, values, loops) };
+      return { ...stage, evaluate: (values, checkWanted) => this.#evaluate(call, i, values, loops, checkWanted) };
     });
     return finished && { ...rest, stages: finished };
   }
@@ -102,6 +102,7 @@ export class ModelCompiler implements Compiler {
     stage: number,
     values: readonly Argument[],
     loops: boolean,
+    checkWanted: () => void,
   ): Promise<Uint8Array[]> {
     const session = this.#session;
     // Only the body of a loop is worth the CPU's kernels.
@@ -109,7 +110,8 @@ export class ModelCompiler implements Compiler {
     session.pass(call);
     session.json('choose_stage', this.#function, stage);
     session.pass(values);
-    return (session.json('run_on_cpu', this.#function) as Span[]).map((span) => session.bytes(span).slice());
+    const results = session.runOnCpu(this.#function) ?? (await session.finishRunning(checkWanted));
+    return results.map((span) => session.bytes(span).slice());
   }
 }
 

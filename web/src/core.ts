@@ -1,15 +1,19 @@
 // The bridge to the compiler, which is C++ built to WebAssembly. src/wasm/exports.cpp is its other end.
 import { Machine } from './cpu/machine.js';
-import { typeText, type TensorType } from './dtype.js';
+import { sameType, typeText, type TensorType } from './dtype.js';
 import type { Download } from './download.js';
 import { present, refuse, WeftError, type ErrorCode } from './errors.js';
 import type { Bytes } from './pieces.js';
+import { nextTask } from './waiting.js';
 import { loadModule } from './wasm.js';
 
 /** Set by the build. That of `weft/runtime` has no importers. */
 declare const WASM_FILE: string;
 /** The functions of that module which only the `cpu` device needs. */
 declare const CPU_WASM_FILE: string;
+
+/** For how long a loop keeps the thread before it lets other tasks run. */
+const TURNS_MS = 50;
 
 type Command =
   | 'open_file'
@@ -24,7 +28,7 @@ type Command =
   | 'use_cpu'
   | 'is_small'
   | 'place'
-  | 'add_argument'
+  | 'add_arguments'
   | 'check_bytes'
   | 'record'
   | 'choose_stage'
@@ -34,6 +38,8 @@ type Command =
   | 'routines'
   | 'weight'
   | 'run_on_cpu'
+  | 'go_on_running'
+  | 'stop_running'
   | 'parse_text'
   | 'print_text';
 
@@ -55,6 +61,8 @@ export interface Span {
   size: number;
 }
 
+export type Result = TensorType & Span;
+
 /** A tensor's type, with its elements where the module needs them. */
 export interface Argument extends TensorType {
   bytes?: Uint8Array | undefined;
@@ -64,6 +72,8 @@ class Core {
   exports!: Exports;
   /** The one whose command is running. */
   session: Session | undefined;
+  /** Set by the first turn of a loop in that command. */
+  pauseAt: number | undefined;
   #machine: Machine | undefined;
   #opening: Promise<Machine> | undefined;
 
@@ -111,6 +121,7 @@ class Core {
       write_file: (address: number, size: number): void => {
         present(this.session).written.push(this.memory(address, size).slice());
       },
+      should_pause: (): boolean => performance.now() > (this.pauseAt ??= performance.now() + TURNS_MS),
     };
     imports.cpu = {
       allocate: (size: number): number => machine().heap.allocate(size >>> 0),
@@ -136,6 +147,8 @@ class NotArrived extends Error {
   end = 0;
 }
 
+const DISPOSED = 'The model was disposed.';
+
 let shared: Promise<Core> | undefined;
 
 /** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
@@ -147,6 +160,8 @@ export class Session {
   download: Download | undefined;
   /** The most that its work on the CPU may use. */
   threads: number | undefined;
+  /** Its model was disposed of, and only waits for its runs to end. */
+  isAbandoned = false;
   readonly #core: Core;
   #handle: number;
 
@@ -185,11 +200,32 @@ export class Session {
     this.json('use_cpu', ...machine.settings(this.threads));
   }
 
+  /** Gives nothing if a loop has paused, and then `finishRunning` must follow. */
+  runOnCpu(position: number): Result[] | null {
+    return this.json('run_on_cpu', position) as Result[] | null;
+  }
+
+  /** `checkWanted` may throw in any pause, to end the run. */
+  async finishRunning(checkWanted: () => void): Promise<Result[]> {
+    for (;;) {
+      await nextTask();
+      try {
+        if (this.isAbandoned) refuse(DISPOSED);
+        checkWanted();
+      } catch (error) {
+        this.json('stop_running');
+        throw error;
+      }
+      const results = this.json('go_on_running') as Result[] | null;
+      if (results) return results;
+    }
+  }
+
   /** Runs a command, and gives its reply. */
   text(command: Command, ...args: (number | string)[]): string {
     const core = this.#core;
     const { exports } = core;
-    if (this.#handle === 0) refuse('The model was disposed.');
+    if (this.#handle === 0) refuse(DISPOSED);
     const strings: number[] = [];
     const toNumber = (arg: number | string): number => {
       if (typeof arg === 'number') return arg;
@@ -203,11 +239,13 @@ export class Session {
     };
     try {
       core.session = this;
+      core.pauseAt = undefined;
       const status = exports[command](this.#handle, ...args.map(toNumber));
       const reply = new TextDecoder().decode(
         core.memory(exports.reply_address(this.#handle), exports.reply_size(this.#handle)),
       );
       if (status === 0) return reply;
+      if (status === 3) return 'null';
       if (status === 2) throw Object.assign(new NotArrived(), { end: Number(reply) });
       const { code, message } = JSON.parse(reply) as { code: ErrorCode; message: string };
       throw new WeftError(code, message);
@@ -252,8 +290,14 @@ export class Session {
 
   /** Hands over the tensors that the next command works on. */
   pass(args: readonly Argument[]): void {
-    for (const argument of args) {
-      const span = this.json('add_argument', typeText(argument), Number(argument.bytes !== undefined)) as Span;
+    // A decoder's many caches have one type, and go in one command.
+    let count = 0;
+    for (const [i, argument] of args.entries()) {
+      const next = args[i + 1];
+      count++;
+      if (next && !argument.bytes && sameType(argument, next)) continue;
+      const span = this.json('add_arguments', typeText(argument), count, Number(argument.bytes !== undefined)) as Span;
+      count = 0;
       if (argument.bytes) this.bytes(span).set(argument.bytes);
     }
   }

@@ -20,6 +20,7 @@ const opened = new Map<Api, Promise<Gpu>>();
 
 /** @internal The one that models share unless they are given another, so that tensors can pass between them. */
 export async function sharedGpu(api: Api): Promise<Gpu> {
+  const isNew = !opened.has(api);
   const known = opened.get(api) ?? open[api]();
   opened.set(api, known);
   const forget = (): void => {
@@ -29,6 +30,8 @@ export async function sharedGpu(api: Api): Promise<Gpu> {
   const gpu = await known;
   if (!gpu.isLost) return gpu;
   forget();
+  // A browser that has given up on its GPU may hand out lost devices for ever.
+  if (isNew) gpu.checkLoss();
   return sharedGpu(api);
 }
 

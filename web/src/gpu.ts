@@ -38,14 +38,20 @@ export abstract class Gpu<Memory = unknown> {
   });
   readonly lost: Promise<WeftError>;
   protected loss: WeftError | undefined;
+  #tellLoss!: (loss: WeftError) => void;
   #reads: WaitingRead<Memory>[] = [];
 
   protected constructor(lost: Promise<string>) {
-    this.lost = lost.then((reason) => this.noteLoss(reason));
+    this.lost = new Promise((resolve) => (this.#tellLoss = resolve));
+    void lost.then((reason) => this.noteLoss(reason));
   }
 
   get isLost(): boolean {
     return this.loss !== undefined;
+  }
+
+  checkLoss(): void {
+    if (this.loss) throw this.loss;
   }
 
   /** Has the session compile for this device. */
@@ -142,7 +148,10 @@ export abstract class Gpu<Memory = unknown> {
   }
 
   protected noteLoss(reason: string): WeftError {
-    return (this.loss ??= new WeftError('device', `The GPU device was lost: ${reason} Load the model again.`));
+    const why = reason.trim().replace(/\.$/, '') || 'the browser gave no reason';
+    this.loss ??= new WeftError('device', `The GPU device was lost: ${why}. Load the model again.`);
+    this.#tellLoss(this.loss);
+    return this.loss;
   }
 
   async #readBatch(): Promise<void> {

@@ -4,10 +4,12 @@ import { checkThreads } from './cpu/machine.js';
 import { chooseGpu, wantsHalves, type Device, type Precision } from './devices.js';
 import type { TensorType } from './dtype.js';
 import { refuse } from './errors.js';
+import { readExternal } from './external.js';
 import { Model, type Signature } from './model.js';
 import { phase } from './phases.js';
 import { RunQueue } from './queue.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
+import { unlessAborted } from './waiting.js';
 
 /** In the order of src/lower/target.h. */
 const RETILINGS = ['auto', 'never', 'always'];
@@ -28,27 +30,15 @@ export interface LoadOptions extends SourceOptions {
   threads?: number;
 }
 
-function findExternal(model: FileBytes, path: string, options: SourceOptions): Source {
-  const given = new Map(Object.entries(options.externalData ?? {}));
-  const source = given.get(path) ?? given.get(path.replace(/^\.\//, ''));
-  if (source !== undefined) return source;
-  if (model.url?.pathname.startsWith('/')) return new URL(path.split('/').map(encodeURIComponent).join('/'), model.url);
-  refuse(`${model.name} keeps its weights in '${path}'. Give that file in the option externalData.`);
-}
-
 /** Gives the session the model's files and the fixed dims, and returns the files. */
 async function openFiles(session: Session, model: FileBytes, options: SourceOptions): Promise<FileBytes[]> {
   const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): Promise<unknown> =>
     session.whenArrived(command, session.files.push(bytes) - 1, name, bytes.length);
   session.download = model.download;
   const paths = (await add('open_file', model)) as string[];
-  const external = await Promise.all(
-    paths.map(async (name) => ({ ...(await readSource(findExternal(model, name, options), name, options)), name })),
-  );
-  for (const file of external) {
-    await file.download?.finished;
-    await add('attach_file', file);
-  }
+  const given = options.externalData ?? {};
+  const external = await Promise.all(paths.map((path) => readExternal(model, path, given, options)));
+  for (const file of external) await add('attach_file', file);
   for (const [name, size] of Object.entries(options.dims ?? {})) {
     if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
     session.json('fix_dim', name, size);
@@ -88,7 +78,7 @@ export async function withProgram<T>(
   }
 }
 
-export async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
+async function openModel(source: Source, options: LoadOptions): Promise<Model> {
   const { device = 'auto', retiling = 'auto', signal } = options;
   if (!RETILINGS.includes(retiling))
     refuse(`The option retiling must be 'auto', 'never' or 'always', not ${JSON.stringify(retiling)}.`);
@@ -128,6 +118,7 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
         if (borrowed) session.files[i] = bytes.subarray(0, bytes.length).slice();
       });
     signal?.throwIfAborted();
+    gpu?.checkLoss();
     return model;
   } catch (error) {
     reading.then(
@@ -144,4 +135,8 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<M
       );
     throw error;
   }
+}
+
+export function load(source: Source, options: LoadOptions = {}): Promise<Model> {
+  return unlessAborted(openModel(source, options), options.signal);
 }

@@ -7,7 +7,13 @@ interface NodeWorker {
 }
 
 interface Modules {
-  fs: { openAsBlob(path: URL): Promise<Blob>; accessSync(path: URL): void };
+  fs: {
+    openAsBlob(path: URL): Promise<Blob>;
+    accessSync(path: URL): void;
+    existsSync(path: URL): boolean;
+    realpathSync(path: URL): string;
+  };
+  path: { sep: string; join(...parts: string[]): string; dirname(path: string): string };
   url: { pathToFileURL(path: string): URL };
   worker_threads: { parentPort: EventTarget | null; Worker: new (file: URL, options: object) => NodeWorker };
 }

@@ -8,6 +8,7 @@ import type { Gpu, Lowering } from './gpu.js';
 import type { Signature } from './model.js';
 import { checkDestinations, type Captured, type LateInput, type Request, type Runner } from './runner.js';
 import { Tensor } from './tensor.js';
+import { unlessAborted } from './waiting.js';
 
 const forgotten = new FinalizationRegistry<() => void>((free) => {
   free();
@@ -18,6 +19,7 @@ export class RunQueue {
   readonly shader: (id: number) => string;
   readonly #runners: readonly Runner[];
   readonly #noun: string;
+  readonly #session: Session | undefined;
   readonly #free: () => void;
   readonly #results = new Set<WeakRef<Tensor>>();
   #sweepAt = 64;
@@ -51,6 +53,7 @@ export class RunQueue {
   constructor(noun: string, runners: readonly Runner[], session?: Session) {
     this.#runners = runners;
     this.#noun = noun;
+    this.#session = session;
     this.shader = (id) => resourcesOf(present(session)).shader(id);
     this.#free = freeing(runners, session);
     forgotten.register(this, this.#free, this);
@@ -97,13 +100,14 @@ export class RunQueue {
       () => undefined,
       () => undefined,
     );
-    return done;
+    return unlessAborted(done, request.signal);
   }
 
   /** Also frees the results that it left on a GPU. Runs that have not finished reject. */
   dispose(): void {
     if (this.#disposed) return;
     this.#disposed = true;
+    if (this.#session) this.#session.isAbandoned = true;
     forgotten.unregister(this);
     if (this.#pending === 0) this.#release();
   }
@@ -122,15 +126,19 @@ export class RunQueue {
     const results = made.map((tensor, i) => request.into?.[i]?.tensor ?? tensor);
     const own = made.filter((tensor, i) => tensor !== request.into?.[i]?.tensor);
     for (const tensor of own) this.own(tensor);
-    if (made.every((tensor, i) => tensor === results[i])) return results;
+    if (!request.signal?.aborted && made.every((tensor, i) => tensor === results[i])) return results;
     try {
+      request.signal?.throwIfAborted();
       checkDestinations(made, request);
       await Promise.all(
         made.map(async (tensor, i) => tensor === results[i] || results[i]?.write(await tensor.snapshot())),
       );
-    } finally {
-      for (const tensor of own) if (!results.includes(tensor)) tensor.dispose();
+      request.signal?.throwIfAborted();
+    } catch (error) {
+      for (const tensor of own) tensor.dispose();
+      throw error;
     }
+    for (const tensor of own) if (!results.includes(tensor)) tensor.dispose();
     return results;
   }
 

@@ -58,10 +58,17 @@ export class StagedValues {
     const gpu = this.#gpu;
     const given = this.#pick(inputs);
     if (evaluate) {
+      const checkWanted = (): void => {
+        signal?.throwIfAborted();
+        gpu.checkLoss();
+      };
       const bytes = await this.read(inputs);
-      signal?.throwIfAborted();
+      checkWanted();
       const started = performance.now();
-      const results = await evaluate(given.map(({ type }, i) => ({ ...type, bytes: bytes[i] })));
+      const results = await evaluate(
+        given.map(({ type }, i) => ({ ...type, bytes: bytes[i] })),
+        checkWanted,
+      );
       this.#values.push(...results.map((made, i) => ({ type: present(outputs[i]), bytes: made })));
       inspection?.addCpuStep(present(steps[0]), performance.now() - started);
       return;

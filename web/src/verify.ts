@@ -8,6 +8,7 @@ import { GpuRunner } from './gpu-runner.js';
 import { withProgram, type SourceOptions } from './load.js';
 import type { Source } from './sources.js';
 import { Tensor } from './tensor.js';
+import { unlessAborted } from './waiting.js';
 
 export interface VerifyOptions extends SourceOptions {
   precision?: Precision;
@@ -41,8 +42,7 @@ const HALF_TOLERANCE = 1e-2;
 const snapshots = (tensors: readonly Tensor[]): Promise<Argument[]> =>
   Promise.all(tensors.map(async (x) => ({ dtype: x.dtype, shape: x.shape, bytes: await x.snapshot() })));
 
-/** Reads the inputs once the model has come. */
-export async function verify(source: Source, inputs: Inputs, options: VerifyOptions = {}): Promise<Verdict> {
+async function findVerdict(source: Source, inputs: Inputs, options: VerifyOptions): Promise<Verdict> {
   const { device = 'auto', tolerance, signal } = options;
   if (tolerance !== undefined && !(tolerance >= 0)) refuse(`The tolerance cannot be ${String(tolerance)}.`);
   const gpu = (await chooseGpu(device)) ?? refuse("There is no GPU to verify. Choose 'webgpu' or 'webgl2'.");
@@ -52,21 +52,26 @@ export async function verify(source: Source, inputs: Inputs, options: VerifyOpti
     const args = await snapshots(inOrder('model', inputs, present(functions[position]).inputs));
     const tensors = args.map((arg) => Tensor.copyOf(arg, present(arg.bytes)));
     gpu.aim(session, { halves });
-    session.pass(args);
-    session.json('start_verifying', position, tolerance ?? (halves ? HALF_TOLERANCE : -1));
     const executor = gpu.executor(resourcesOf(session));
     const runners: GpuRunner[] = [];
+    const run = async (which: number): Promise<Argument[]> => {
+      const runner = new GpuRunner(gpu, new ModelCompiler(session, which), executor, []);
+      runners.push(runner);
+      const captured = tensors.map((tensor, i) => runner.capture(tensor, i));
+      const results = await runner.run(captured, { signal }).finally(() => {
+        for (const input of captured) input.release();
+      });
+      const reading = snapshots(results);
+      for (const result of results) result.dispose();
+      return reading;
+    };
     try {
+      // Nothing interrupts the reference evaluator, so an endless loop must be met on the device first.
+      if (signal) await run(position);
+      session.pass(args);
+      session.json('start_verifying', position, tolerance ?? (halves ? HALF_TOLERANCE : -1));
       for (;;) {
-        const runner = new GpuRunner(gpu, new ModelCompiler(session, PROBE), executor, []);
-        runners.push(runner);
-        const captured = tensors.map((tensor, i) => runner.capture(tensor, i));
-        const results = await runner.run(captured, { signal }).finally(() => {
-          for (const input of captured) input.release();
-        });
-        const reading = snapshots(results);
-        for (const result of results) result.dispose();
-        session.pass(await reading);
+        session.pass(await run(PROBE));
         const verdict = session.json('go_on_verifying') as Verdict | null;
         if (verdict) return verdict;
       }
@@ -74,4 +79,9 @@ export async function verify(source: Source, inputs: Inputs, options: VerifyOpti
       for (const runner of runners) runner.dispose();
     }
   });
+}
+
+/** Reads the inputs once the model has come. */
+export function verify(source: Source, inputs: Inputs, options: VerifyOptions = {}): Promise<Verdict> {
+  return unlessAborted(findVerdict(source, inputs, options), options.signal);
 }

@@ -1,6 +1,5 @@
 // Runs a model on the `cpu` device, which the compiler's own module drives.
-import type { Argument, Session, Span } from '../core.js';
-import type { TensorType } from '../dtype.js';
+import type { Argument, Session } from '../core.js';
 import type { Captured, Request, Runner } from '../runner.js';
 import { Tensor } from '../tensor.js';
 
@@ -23,10 +22,11 @@ export class CpuRunner implements Runner<Copy> {
     return { argument, release: () => undefined };
   }
 
-  async run(inputs: readonly Copy[], { inspection }: Request): Promise<Tensor[]> {
+  async run(inputs: readonly Copy[], { signal, inspection }: Request): Promise<Tensor[]> {
     this.#session.pass(await Promise.all(inputs.map(({ argument }) => argument)));
     const started = performance.now();
-    const results = this.#session.json('run_on_cpu', this.#function) as (TensorType & Span)[];
+    const results =
+      this.#session.runOnCpu(this.#function) ?? (await this.#session.finishRunning(() => signal?.throwIfAborted()));
     if (!inspection) return results.map((result) => Tensor.copyOf(result, this.#session.bytes(result)));
     inspection.addWholeCall(results, performance.now() - started);
     return [];

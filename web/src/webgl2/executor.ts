@@ -115,8 +115,12 @@ export class WebGlExecutor implements Executor<Texture> {
         sizes: uniforms && new Int32Array(list.uniforms.buffer, uniforms.offset, uniforms.size / 4),
       };
     });
+    let triedAfter = -1;
     return {
       submit: (inputs, outputs, chosen) => {
+        // A first draw makes its framebuffer, and a driver may finish its shader only then. It may fail again.
+        if (triedAfter !== this.#gpu.faults) this.#gpu.noteRisk();
+        triedAfter = this.#gpu.faults;
         this.#draw(chosen?.map((i) => present(draws[i])) ?? draws, ({ space, index }) => {
           if (space === 'weight') return present(this.#weights.get(index));
           if (space === 'arena') return present(this.#arenas.get(present(arenas[index])));

@@ -23,6 +23,7 @@ function openContext(): WebGL2RenderingContext {
   if (!gl)
     throw new WeftError('device', 'WebGL2 is not available here. The browser may have turned it off for this GPU.');
   if (gl.getExtension('EXT_color_buffer_float')) return gl;
+  if (gl.isContextLost()) throw new WeftError('device', LOSS);
   gl.getExtension('WEBGL_lose_context')?.loseContext();
   throw new WeftError(
     'device',
@@ -43,8 +44,12 @@ export class WebGl extends Gpu<Texture> {
   readonly isSoftware: boolean;
   readonly maxTensorBytes: number;
   readonly maxTextureSize: number;
-  /** Whether work that can fail was given since `guard` began. Drawing on what exists cannot. */
+  /** How many times it has found an error. */
+  faults = 0;
+  /** Whether work that can fail was given since `guard` began. Drawing what has been drawn cannot. */
   #risky = false;
+  /** The verdict on such work, until it is known. Other work may be using a texture that failed to be made. */
+  #unsettled = SOUND;
   #fault: WeftError | undefined;
   #lastWaitMs = 0;
 
@@ -102,8 +107,13 @@ export class WebGl extends Gpu<Texture> {
     return foldIntoTexture(type, format, this.maxTextureSize, hasFixedRows ? LEAST_WIDTH : undefined);
   }
 
-  createTexture(texels: Texels): Texture {
+  /** Has the `guard` that is running ask for errors. */
+  noteRisk(): void {
     this.#risky = true;
+  }
+
+  createTexture(texels: Texels): Texture {
+    this.noteRisk();
     return new Texture(this.gl, texels);
   }
 
@@ -112,16 +122,16 @@ export class WebGl extends Gpu<Texture> {
     this.checkLoss();
     const known = this.#fault;
     work();
-    if (!this.#takeRisk()) return SOUND;
+    if (!this.#takeRisk()) return this.#unsettled;
     const verdict = this.fence().then(() => {
       this.#noteFaults();
       if (this.#fault && this.#fault !== known) throw this.#fault;
     });
     verdict.catch(() => undefined);
-    return verdict;
+    return (this.#unsettled = verdict);
   }
 
-  checkLoss(): void {
+  override checkLoss(): void {
     if (this.isLost) this.failAsLost();
   }
 
@@ -219,7 +229,7 @@ export class WebGl extends Gpu<Texture> {
   #createPixelBuffer(): { buffer: WebGLBuffer; destroy(): void } {
     const { gl } = this;
     const buffer = gl.createBuffer();
-    this.#risky = true;
+    this.noteRisk();
     return {
       buffer,
       destroy: () => {
@@ -239,10 +249,12 @@ export class WebGl extends Gpu<Texture> {
     const { gl } = this;
     const codes = new Set<number>();
     for (let code = gl.getError(); code !== gl.NO_ERROR && !codes.has(code); code = gl.getError()) codes.add(code);
+    this.#unsettled = SOUND;
     this.checkLoss();
     if (codes.size === 0) return;
     // A texture that failed to be made must not be used again.
     this.pool.clear();
+    this.faults++;
     const what = codes.has(gl.OUT_OF_MEMORY) ? 'out of memory' : `error ${[...codes].join(', ')}`;
     this.#fault = new WeftError('device', `WebGL2 failed: ${what}.`);
   }

@@ -1,19 +1,8 @@
 // WebGL gives no event for finished work, and what it says changes only between tasks. So a wait asks again.
+import { nextTask } from '../waiting.js';
 
 /** Around the time that the work should end, it asks as often as it can for this long. Otherwise it sleeps. */
 const EAGER_MS = 4;
-
-/** Unlike a timer, this is not delayed, and it ends a run of timers, which browsers slow to 4 ms. */
-function nextTask(): Promise<void> {
-  return new Promise((resolve) => {
-    const { port1, port2 } = new MessageChannel();
-    port1.onmessage = () => {
-      port1.close();
-      resolve();
-    };
-    port2.postMessage(undefined);
-  });
-}
 
 /** Gives the milliseconds that it waited. */
 export async function waitUntil(isDone: () => boolean, expectedMs = 0): Promise<number> {

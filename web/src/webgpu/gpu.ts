@@ -226,7 +226,10 @@ export class WebGpu extends Gpu<Memory> {
       const copies = placed.map((read) => ({ ...read, data: touchedBytes(read.bytes) }));
       void this.#waiter.hurry(mapping);
       await copied;
-      await mapping;
+      await mapping.catch((error: unknown) => {
+        // Only a loss aborts it, and `device.lost` may be slower to say so than a caller is to load again.
+        throw error instanceof Error && error.name === 'AbortError' ? this.noteLoss(error.message) : error;
+      });
       const mapped = new Uint8Array(staging.memory.getMappedRange());
       for (const { lease, offset, data } of copies) copyUnpadded(mapped.subarray(offset), lease.texels, data);
       return copies.map(({ data }) => data);
