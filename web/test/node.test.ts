@@ -1,12 +1,14 @@
 // The package in Node, with nothing set up for it.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { relative } from 'node:path';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join, relative } from 'node:path';
 import { test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { load, Tensor } from '../dist/index.js';
 import { requestAdapter } from './dawn.ts';
+import { addingExternal, stepping } from './graphs.ts';
 
 const digits = new URL('../../samples/digits/digits.onnx', import.meta.url);
 const seven = await Tensor.parse(readFileSync(new URL('digit.txt', digits), 'utf8'));
@@ -47,4 +49,60 @@ test('its threads start, give the same bits as one, and let the process end', ()
     console.log(online.length, results.size);`;
   const printed = execFileSync(process.execPath, ['--input-type=module', '--eval', script], { timeout: 60000 });
   assert.equal(String(printed), '2 1\n');
+});
+
+/** A new folder of files, and of links where the content is a string. */
+function folderOf(context, entries: Record<string, Uint8Array | string>): string {
+  const folder = mkdtempSync(join(tmpdir(), 'weft 模型 #1%-'));
+  context.after(() => rmSync(folder, { recursive: true }));
+  for (const [name, content] of Object.entries(entries)) {
+    const path = join(folder, name);
+    mkdirSync(dirname(path), { recursive: true });
+    if (typeof content === 'string') symlinkSync(content, path);
+    else writeFileSync(path, content);
+  }
+  return folder;
+}
+
+const weights = new Uint8Array(Float32Array.of(1, 2, 3, 4).buffer);
+
+test("weights may be links within the model's folder, or in a cache that is made of links", async (context) => {
+  const folder = folderOf(context, {
+    'plain/model.onnx': addingExternal('w.bin'),
+    'plain/w.bin': 'parts/real.bin',
+    'plain/parts/real.bin': weights,
+    alias: 'plain',
+    'cache/blobs/1a': addingExternal('model.onnx_data'),
+    'cache/blobs/2b': weights,
+    'cache/snapshots/3c/onnx/model.onnx': '../../../blobs/1a',
+    'cache/snapshots/3c/onnx/model.onnx_data': '../../../blobs/2b',
+  });
+  for (const path of ['plain', 'alias', 'cache/snapshots/3c/onnx']) {
+    using model = await load(join(folder, path, 'model.onnx'));
+    assert.equal(await (await model.run([await Tensor.parse('4xf32=10')])).y.text(), '4xf32=11 12 13 14');
+  }
+});
+
+test("no link leads out of the model's folder", async (context) => {
+  const folder = folderOf(context, {
+    'model-private/w.bin': weights,
+    'model/file.onnx': addingExternal('w.bin'),
+    'model/w.bin': '../model-private/w.bin',
+    'model/folder.onnx': addingExternal('parts/w.bin'),
+    'model/parts': '../model-private',
+    'real.onnx': addingExternal('w.bin'),
+    'model/linked.onnx': '../real.onnx',
+  });
+  for (const name of ['file.onnx', 'folder.onnx', 'linked.onnx'])
+    await assert.rejects(load(join(folder, 'model', name)), {
+      code: 'invalid-model',
+      message: /a link out of its folder/,
+    });
+});
+
+test('an endless loop ends on its signal', async () => {
+  using model = await load(stepping);
+  const scalars = (...values) => values.map((value) => new Tensor('f32', Float32Array.of(value), []));
+  await assert.rejects(model.run(scalars(0, 0, 1), { signal: AbortSignal.timeout(200) }), { name: 'TimeoutError' });
+  assert.equal(await (await model.run(scalars(1, 3, 8))).y.text(), 'f32=10');
 });

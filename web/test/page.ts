@@ -1,11 +1,14 @@
-// A Chromium page that has the built package as the global `weft`, and the sample model at /digits.onnx.
+// A browser's page that has the built package as the global `weft`, and the sample model at /digits.onnx.
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname } from 'node:path';
 import { after, afterEach } from 'node:test';
 import { onnxModel } from '../bench/onnx.ts';
-import { canvasFlags, launch } from './chromium.ts';
+
+const isFirefox = process.env.WEFT_BROWSER === 'firefox';
+/** The options of a test that Firefox cannot run. */
+export const notInFirefox = (reason: string) => ({ skip: isFirefox && reason });
 
 const read = (path: string) => readFileSync(new URL(path, import.meta.url));
 const digits = read('../../samples/digits/digits.onnx');
@@ -23,7 +26,7 @@ const files = {
 export const routes = {};
 
 const server = createServer((request, response) => {
-  const file = files[request.url];
+  const file = files[request.url.replace('?again', '')];
   // With one more header, a page of this server is isolated.
   response.setHeader('cross-origin-embedder-policy', 'require-corp');
   if (routes[request.url]) {
@@ -41,7 +44,8 @@ const server = createServer((request, response) => {
 });
 await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
-const browser = await launch(...canvasFlags);
+const chromium = isFirefox ? undefined : await import('./chromium.ts');
+const browser = await (chromium?.launch(...chromium.canvasFlags) ?? (await import('./firefox.ts')).launch());
 export const page = await browser.newPage();
 await page.goto(`http://127.0.0.1:${server.address().port}/`);
 await page.evaluate(async () => {
@@ -99,11 +103,30 @@ export async function inWorker(work, expectedNoise?: RegExp) {
   return reply;
 }
 
+/** What the page's heap holds once the garbage is collected. Only Chromium says. */
+export async function javaScriptBytes(): Promise<number | undefined> {
+  if (isFirefox) return undefined;
+  const session = await page.context().newCDPSession(page);
+  await session.send('HeapProfiler.collectGarbage');
+  const { usedSize } = await session.send('Runtime.getHeapUsage');
+  await session.detach();
+  return usedSize;
+}
+
 // Weft leaves the console silent. The browser itself logs failed requests.
 const noise: string[] = [];
+const expected: RegExp[] = [];
+/** Lets the browser log such lines during this test. */
+export const expectNoise = (pattern: RegExp) => void expected.push(pattern);
 page.on('console', (message) => message.text().startsWith('Failed to load resource') || noise.push(message.text()));
 page.on('pageerror', (error) => noise.push(String(error)));
-afterEach(() => assert.deepEqual(noise.splice(0), []));
+afterEach(() => {
+  const patterns = expected.splice(0);
+  assert.deepEqual(
+    noise.splice(0).filter((line) => !patterns.some((pattern) => pattern.test(line))),
+    [],
+  );
+});
 after(async () => {
   await browser.close();
   server.close();
