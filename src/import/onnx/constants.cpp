@@ -8,9 +8,14 @@ namespace {
 // Larger constants stay in the file until a device asks for them.
 constexpr std::int64_t kMaxLoadedElements = 4096;
 
-Value load_dense(Graph& graph, const Files& files, const TensorProto& tensor) {
+const SourcePtr& file_of(const Files& files, const TensorProto& tensor) {
   const SourcePtr& source = tensor.location.empty() ? files.model : files.external.at(tensor.location);
   ensure(source != nullptr, "the host has opened every external file");
+  return source;
+}
+
+Value load_dense(Graph& graph, const Files& files, const TensorProto& tensor) {
+  const SourcePtr& source = file_of(files, tensor);
   const std::optional<FileRange> range = locate(tensor, source);
   if (!range || product(tensor.dims) <= kMaxLoadedElements) return literal(graph, load(tensor, source));
   return weight(graph, to_dtype(tensor.type), tensor.dims, *range);
@@ -55,6 +60,14 @@ Item load_constant(Graph& graph, const Files& files, const TensorProto& tensor) 
 // Indexes are flat positions, or rows of coordinates.
 Item load_constant(Graph& graph, const Files& files, const SparseProto& tensor) {
   const Value values = load_dense(graph, files, tensor.values);
+  const Tensor indexes = load(tensor.indexes, file_of(files, tensor.indexes));
+  const Ints bounds = indexes.shape().size() == 2 ? tensor.dims : Ints{product(tensor.dims)};
+  for (std::size_t i = 0; i < indexes.size(); ++i) {
+    const auto index = element<std::int64_t>(indexes, i);
+    if (bounds.empty() || index < 0 || index >= bounds[i % bounds.size()]) {
+      invalid("the sparse tensor '{}' of shape {} has the index {}", tensor.values.name, tensor.dims, index);
+    }
+  }
   Value rows = load_dense(graph, files, tensor.indexes);
   if (rows.rank() == 2) {
     Ints strides(tensor.dims.size(), 1);

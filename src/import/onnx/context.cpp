@@ -49,7 +49,8 @@ const AttributeProto* Context::find(std::string_view name) {
 // A writer may leave out a number that is zero.
 std::int64_t Context::integer(std::string_view name, std::optional<std::int64_t> fallback) {
   if (const AttributeProto* attribute = find(name)) {
-    if (!attribute->floats.empty()) invalid("the attribute '{}' must be an integer", name);
+    if (!attribute->floats.empty() || !attribute->text.empty())
+      invalid("the attribute '{}' must be an integer", name);
     return attribute->ints.empty() ? 0 : attribute->ints[0];
   }
   if (!fallback) invalid("the attribute '{}' is missing", name);
@@ -59,7 +60,8 @@ std::int64_t Context::integer(std::string_view name, std::optional<std::int64_t>
 float Context::real(std::string_view name, float fallback) {
   const AttributeProto* attribute = find(name);
   if (attribute == nullptr) return fallback;
-  if (!attribute->ints.empty()) invalid("the attribute '{}' must be a float", name);
+  if (!attribute->ints.empty() || !attribute->text.empty())
+    invalid("the attribute '{}' must be a float", name);
   return attribute->floats.empty() ? 0 : attribute->floats[0];
 }
 
@@ -75,12 +77,15 @@ std::vector<std::string> Context::texts(std::string_view name) {
 
 Ints Context::ints(std::string_view name, const Ints& fallback) {
   const AttributeProto* attribute = find(name);
+  if (attribute != nullptr && !attribute->floats.empty())
+    invalid("the attribute '{}' must be integers", name);
   return attribute != nullptr && !attribute->ints.empty() ? attribute->ints : fallback;
 }
 
 std::vector<double> Context::reals(std::string_view name) {
   const AttributeProto* attribute = find(name);
   if (attribute == nullptr) return {};
+  if (!attribute->ints.empty()) invalid("the attribute '{}' must be floats", name);
   return {attribute->floats.begin(), attribute->floats.end()};
 }
 

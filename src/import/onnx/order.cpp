@@ -30,7 +30,9 @@ void put_in_order(std::vector<NodeProto>& nodes) {
       if (attribute.graph) add_captures(*attribute.graph, nodes[i].captures);
     }
     for (const std::string& output : nodes[i].outputs) {
-      if (!output.empty()) producers[output] = i;
+      if (!output.empty() && !producers.emplace(output, i).second) {
+        invalid("two nodes of one graph make the value '{}'.", output);
+      }
     }
   }
   std::vector<std::size_t> order;

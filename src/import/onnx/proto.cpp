@@ -23,12 +23,11 @@ void parse_external_entry(Message m, TensorProto& tensor) {
     if (m.field() <= 2) (m.field() == 1 ? key : value) = m.text();
   }
   if (key == "location") tensor.location = value;
-  if (key != "offset") return;
+  if (key != "offset" && key != "length") return;
+  std::int64_t& number = key == "offset" ? tensor.offset : tensor.length;
   const char* const end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, tensor.offset);
-  if (error != std::errc() || stop != end || tensor.offset < 0) {
-    invalid("'{}' is not an offset into a file", value);
-  }
+  const auto [stop, error] = std::from_chars(value.data(), end, number);
+  if (error != std::errc() || stop != end || number < 0) invalid("'{}' is no {} in a file", value, key);
 }
 
 SparseProto parse_sparse(Message m) {
@@ -42,22 +41,32 @@ SparseProto parse_sparse(Message m) {
 
 AttributeProto parse_attribute(Message m) {
   AttributeProto attribute;
+  std::int64_t kind = 0;
+  std::optional<std::int64_t> integer;
+  std::vector<float> real;
   while (m.next()) {
     switch (m.field()) {
       case 1: attribute.name = m.text(); break;
-      case 2:
+      case 2: m.append_to(real); break;
       case 7: m.append_to(attribute.floats); break;
-      case 3:
+      case 3: integer = m.integer(); break;
       case 8: m.append_to(attribute.ints); break;
       case 4: attribute.text = m.text(); break;
       case 9: attribute.texts.push_back(m.text()); break;
       case 5: attribute.tensor = parse_tensor(m.message()); break;
       case 6: attribute.graph = std::make_shared<GraphProto>(parse_graph(m.message())); break;
+      case 20: kind = m.integer(); break;
       case 21: attribute.reference = m.text(); break;
       case 22: attribute.sparse = parse_sparse(m.message()); break;
       default: break;
     }
   }
+  // Some writers fill every field, and the kind says which counts. Of a field that is repeated, the last
+  // does.
+  constexpr std::int64_t kFloat = 1;
+  constexpr std::int64_t kInt = 2;
+  if (!real.empty() && (kind == 0 || kind == kFloat)) attribute.floats = {real.back()};
+  if (integer && (kind == 0 || kind == kInt)) attribute.ints = {*integer};
   return attribute;
 }
 
@@ -130,7 +139,7 @@ GraphProto parse_graph(Message m) {
   return graph;
 }
 
-// Sets `version` if the entry is that of the default domain.
+// Raises `version` if the entry is one of the default domain, which has two names.
 void parse_opset(Message m, std::int64_t& version) {
   std::string domain;
   std::int64_t given = 0;
@@ -138,7 +147,7 @@ void parse_opset(Message m, std::int64_t& version) {
     if (m.field() == 1) domain = parse_domain(m);
     if (m.field() == 2) given = m.integer();
   }
-  if (domain.empty()) version = given;
+  if (domain.empty()) version = std::max(version, given);
 }
 
 FunctionProto parse_function(Message m) {
@@ -160,6 +169,17 @@ FunctionProto parse_function(Message m) {
   return function;
 }
 
+int typed_field_of(DType dtype) {
+  switch (dtype) {
+    case DType::f32: return 4;
+    case DType::i64: return 7;
+    case DType::f64: return 10;
+    case DType::u32:
+    case DType::u64: return 11;
+    default: return 5;
+  }
+}
+
 // Checks the data against the declared shape before anything of that size is allocated.
 std::int64_t checked_byte_size(const TensorProto& tensor, const Source& source) {
   if (std::ranges::any_of(tensor.dims, [](std::int64_t size) { return size < 0; })) {
@@ -168,11 +188,19 @@ std::int64_t checked_byte_size(const TensorProto& tensor, const Source& source) 
   const int width = byte_width(to_dtype(tensor.type));
   const std::int64_t wanted = checked_mul(product(tensor.dims), width);
   if (!tensor.location.empty()) {
+    if (tensor.length != 0 && tensor.length != wanted) {
+      invalid("the tensor '{}' of shape {} needs {} bytes, but its length in {} is given as {}", tensor.name,
+              tensor.dims, wanted, source.name(), tensor.length);
+    }
     if (wanted > source.size() - tensor.offset) {
       invalid("{} is truncated: it has {} bytes, and needs at least {} for '{}'. Download or copy it again",
               source.name(), source.size(), checked_add(tensor.offset, wanted), tensor.name);
     }
     return wanted;
+  }
+  if (tensor.typed_field != 0 && tensor.typed_field != typed_field_of(to_dtype(tensor.type))) {
+    invalid("the tensor '{}' is {}, but has its elements in the field of another type", tensor.name,
+            to_dtype(tensor.type));
   }
   std::int64_t present = std::ssize(tensor.integers) * width;
   for (const ByteRange& chunk : tensor.chunks) present += chunk.size;
@@ -187,21 +215,36 @@ std::int64_t checked_byte_size(const TensorProto& tensor, const Source& source) 
 
 TensorProto parse_tensor(Message m) {
   TensorProto tensor;
+  std::optional<ByteRange> raw;
+  bool is_external = false;
   while (m.next()) {
+    const std::size_t pieces = tensor.chunks.size() + tensor.integers.size();
     switch (m.field()) {
       case 1: m.append_to(tensor.dims); break;
       case 2: tensor.type = m.integer(); break;
+      case 3: unsupported("tensors that are stored in segments are not supported");
       case 4:
-      case 9:
-      case 10: tensor.chunks.push_back(m.bytes()); break;
+      case 10:
+        if (m.bytes().size > 0) tensor.chunks.push_back(m.bytes());
+        break;
+      case 9: raw = m.bytes(); break;
       case 5:
       case 7:
       case 11: m.append_to(tensor.integers); break;
       case 8: tensor.name = m.text(); break;
       case 13: parse_external_entry(m.message(), tensor); break;
+      case 14: is_external = m.integer() == 1; break;
       default: break;
     }
+    if (tensor.chunks.size() + tensor.integers.size() > pieces) tensor.typed_field = m.field();
   }
+  if (raw && raw->size > 0) {
+    tensor.chunks = {*raw};
+    tensor.integers.clear();
+    tensor.typed_field = 0;
+  }
+  // A tool that takes the data back into the model may leave the old location behind.
+  if (!is_external) tensor.location.clear();
   return tensor;
 }
 
@@ -212,6 +255,7 @@ ModelProto parse_model(const Source& source) {
   bool has_opsets = false;
   for (Message m(file); m.next();) {
     if (m.field() == 7) {
+      if (has_graph) unsupported("{} holds two graphs, as two models joined end to end do.", source.name());
       model.graph = parse_graph(m.message());
       has_graph = true;
     } else if (m.field() == 8) {

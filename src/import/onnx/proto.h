@@ -20,6 +20,8 @@ struct TensorProto {
   Ints integers;                  // or one varint an element
   std::string location;           // or a range of another file
   std::int64_t offset = 0;
+  std::int64_t length = 0;  // zero if the file does not say
+  int typed_field = 0;      // the number of the field that held the elements, unless it was raw_data
 };
 
 struct SparseProto {

@@ -150,6 +150,7 @@ class Scope final : public Surroundings {
     const auto importer = find_importer(operator_name(node));
     // The survey of the file has named this one.
     if (!importer) unsupported("");
+    if (opset_ == 0 && node.domain.empty()) invalid("the model imports no opset of the default domain");
     Context context(walk_.graph, node, operands, opset_, *this);
     Items results = importer(context);
     context.check_attributes_read();
