@@ -12,6 +12,9 @@
 namespace weft {
 namespace {
 
+// Weights may start with any bytes, so only this long a match tells that they are missing.
+constexpr std::string_view kLfsPointer = "version https://git-lfs";
+
 [[noreturn]] void cannot_read(const std::string& name, int code) {
   fail(ErrorCode::io, "cannot read {}: {}.", name, std::generic_category().message(code));
 }
@@ -37,6 +40,7 @@ class FileSource final : public Source {
   void read_checked(std::int64_t offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
       const ssize_t count = ::pread(file_->number, out.data(), out.size(), offset);
+      if (count < 0 && errno == EINTR) continue;
       if (count < 0) cannot_read(name(), errno);
       if (count == 0) fail(ErrorCode::io, "{} became shorter while it was open.", name());
       out = out.subspan(count);
@@ -52,10 +56,50 @@ SourcePtr read_stream(const std::string& name, const Descriptor& file) {
   std::vector<std::byte> bytes;
   std::array<std::byte, 1 << 16> block{};
   while (const ssize_t count = ::read(file.number, block.data(), block.size())) {
+    if (count < 0 && errno == EINTR) continue;
     if (count < 0) cannot_read(name, errno);
     bytes.insert(bytes.end(), block.begin(), block.begin() + count);
   }
   return std::make_shared<MemorySource>(name, bytes);
+}
+
+// Where the files of a model may really lie, once links are followed.
+std::vector<std::filesystem::path> folders_of(const std::filesystem::path& model) {
+  std::error_code ignored;
+  const std::filesystem::path beside = canonical(absolute(model, ignored).parent_path(), ignored);
+  std::vector folders{beside, canonical(model, ignored).parent_path()};
+  // In Hugging Face's cache, each file of CACHE/models--NAME/snapshots/REVISION is a link to a blob of that
+  // repository, which may be a link to a blob that all of them share.
+  for (std::filesystem::path above = beside; above.has_relative_path(); above = above.parent_path()) {
+    const std::filesystem::path repository = above.parent_path();
+    if (above.filename() != "snapshots" || repository.filename().native().find("--") == std::string::npos)
+      continue;
+    folders.push_back(repository / "blobs");
+    folders.push_back(repository.parent_path() / "blobs");
+  }
+  return folders;
+}
+
+// The importer has refused a location that leaves the folder by its text alone.
+SourcePtr open_external(const std::filesystem::path& model, const std::string& location) {
+  const std::filesystem::path path = model.parent_path() / location;
+  std::error_code error;
+  const std::filesystem::path real = canonical(path, error);
+  if (error) cannot_read(path, error.value());
+  const auto holds = [&](const std::filesystem::path& folder) {
+    return !folder.empty() &&
+           std::mismatch(folder.begin(), folder.end(), real.begin(), real.end()).first == folder.end();
+  };
+  if (std::ranges::none_of(folders_of(model), holds)) {
+    invalid("will not follow the link {} to {}, which is outside the model's folder. Copy the file there.",
+            path.string(), real.string());
+  }
+  if (!is_regular_file(real, error)) invalid("cannot read {}: it is not a regular file.", path.string());
+  SourcePtr source = open_file(path);
+  if (source->text(0, kLfsPointer.size()) == kLfsPointer) {
+    invalid("finds a Git LFS pointer in {}. Run `git lfs pull`.", path.string());
+  }
+  return source;
 }
 
 }  // namespace
@@ -75,39 +119,12 @@ Module open_module(const std::filesystem::path& path, const std::map<std::string
   file->check_bytes(file->bytes);
   for (auto& [location, source] : file->external_files) {
     try {
-      source = open_file(path.parent_path() / location);
+      source = open_external(path, location);
     } catch (const Error& error) {
       fail(error.code(), "{} keeps its weights in another file, but Weft {}", file->name, error.what());
     }
   }
   return {std::move(file), dims};
-}
-
-void replace_file(const std::filesystem::path& path, const std::function<void(const ByteSink&)>& write) {
-  const auto require = [&](bool succeeded) {
-    if (!succeeded) {
-      fail(ErrorCode::io, "cannot write {}: {}.", path.string(), std::generic_category().message(errno));
-    }
-  };
-  // A device or a pipe is written as it is, and a link is followed.
-  std::error_code ignored;
-  const bool is_special = exists(path, ignored) && !is_regular_file(path, ignored);
-  const std::filesystem::path target = is_special || !exists(path, ignored) ? path : canonical(path);
-  const std::string written = is_special ? path.string() : str("{}.{}.part", target.string(), ::getpid());
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(written.c_str(), "wb"), std::fclose);
-  require(file != nullptr);
-  try {
-    write([&](std::span<const std::byte> bytes) {
-      require(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1);
-    });
-    require(std::fflush(file.get()) == 0);
-    if (!is_special) {
-      require(::fsync(::fileno(file.get())) == 0 && std::rename(written.c_str(), target.c_str()) == 0);
-    }
-  } catch (...) {
-    if (!is_special) std::remove(written.c_str());
-    throw;
-  }
 }
 
 }  // namespace weft

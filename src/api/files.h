@@ -12,7 +12,4 @@ SourcePtr open_file(const std::filesystem::path& path);
 // Opens the model, and the files beside it that hold its weights.
 Module open_module(const std::filesystem::path& path, const std::map<std::string, std::int64_t>& dims);
 
-// The file is either as it was, or has all that `write` gave.
-void replace_file(const std::filesystem::path& path, const std::function<void(const ByteSink&)>& write);
-
 }  // namespace weft

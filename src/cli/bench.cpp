@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "api/files.h"
 #include "api/loaded_model.h"
 #include "cli/commands.h"
+#include "cli/output_file.h"
 #include "cli/trace.h"
 #include "device/cpu/native_machine.h"
 
@@ -17,12 +17,8 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-std::string adapter_text(const webgpu::Adapter& adapter) {
-  return str("{} ({}{})", adapter.name, adapter.is_hardware ? "" : "software, ", adapter.driver);
-}
-
 void add_kernels(Trace& trace, LoadedModel& model, const std::vector<Tensor>& inputs) {
-  if (!model.gpu || !model.gpu->gpu().has_timestamps()) {
+  if (!model.gpu || !model.gpu->has_timestamps()) {
     return fmt::println(stderr, "weft: {}, so the trace has no kernels.",
                         model.gpu ? "this adapter has no timestamp queries" : "the model ran on the CPU");
   }
@@ -30,7 +26,7 @@ void add_kernels(Trace& trace, LoadedModel& model, const std::vector<Tensor>& in
     Call call(model.program, inputs);
     return model.gpu->time_kernels(call, inputs, trace.timeline);
   });
-  trace.peaks = measure_peaks(model.gpu->gpu());
+  trace.peaks = model.gpu->peaks();
 }
 
 }  // namespace
@@ -63,8 +59,7 @@ void bench_command(const Options& options) {
   std::ranges::sort(times);
   const auto percentile = [&](std::size_t percent) { return times[times.size() * percent / 100]; };
   const bool on_gpu = model.gpu != nullptr;
-  const std::string adapter =
-      on_gpu ? adapter_text(webgpu::list_adapters().at(0)) : cpu::describe(options.load.threads);
+  const std::string adapter = on_gpu ? list_gpus().at(0).description : cpu::describe(options.load.threads);
   if (options.trace) {
     const std::string events = trace_events(trace, options.model, adapter);
     replace_file(*options.trace, [&](const ByteSink& write) { write(std::as_bytes(std::span(events))); });
@@ -85,12 +80,12 @@ void bench_command(const Options& options) {
 }
 
 void devices_command() {
-  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+  const std::vector<GpuListing> adapters = list_gpus();
   const bool has_hardware = !adapters.empty() && adapters[0].is_hardware;
   constexpr std::string_view kChosen = "  [auto]";
   if (adapters.empty()) fmt::println("webgpu  unavailable: no adapter was found");
-  for (const webgpu::Adapter& adapter : adapters) {
-    fmt::println("webgpu  {}{}", adapter_text(adapter),
+  for (const GpuListing& adapter : adapters) {
+    fmt::println("webgpu  {}{}", adapter.description,
                  has_hardware && &adapter == adapters.data() ? kChosen : "");
   }
   fmt::println("cpu     {}{}", cpu::describe(0), has_hardware ? "" : kChosen);

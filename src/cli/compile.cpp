@@ -1,6 +1,7 @@
 // weft compile
 #include "api/files.h"
 #include "cli/commands.h"
+#include "cli/output_file.h"
 #include "program/file/weft_file.h"
 
 namespace weft {

@@ -2,23 +2,14 @@
 #include <set>
 
 #include "api/files.h"
+#include "api/runner.h"
 #include "cli/commands.h"
-#include "device/webgpu/gpu.h"
 #include "runtime/call.h"
 #include "runtime/gpu_compiler.h"
 #include "runtime/steps.h"
 
 namespace weft {
 namespace {
-
-// For WebGPU, this machine's GPU, or without one, a GPU that has just the default limits.
-Target target_named(std::string_view device, Precision precision) {
-  if (device == "webgl2") return webgl2_target(Target().texture_size);
-  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
-  const bool halves = precision == Precision::f16;
-  if (adapters.empty() || !adapters[0].is_hardware) return {.halves = halves};
-  return webgpu::Gpu(adapters[0], halves).target();
-}
 
 struct Step {
   std::string device;
@@ -63,7 +54,7 @@ void report_stage(Report& report, GpuCompiler& compiler, const Instance& instanc
 // A graph that has measures is run, on the reference evaluator, as its later sizes come from its results.
 Report report_plan(Call& call, const std::vector<Tensor>& inputs, const std::string& device,
                    Precision precision) {
-  GpuCompiler compiler(target_named(device, precision));
+  GpuCompiler compiler(device == "webgl2" ? webgl2_target(Target().texture_size) : local_target(precision));
   Report report{.device = device};
   std::set<std::uint32_t> weights;
   run_to_end(call, inputs,

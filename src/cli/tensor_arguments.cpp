@@ -1,25 +1,52 @@
 #include "cli/tensor_arguments.h"
 
-#include <unistd.h>
+#include <strings.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
+#include <cmath>
 
 #include "api/files.h"
 #include "base/math.h"
 #include "cli/npy.h"
+#include "cli/output_file.h"
 #include "import/onnx/onnx.h"
 #include "text/tensor_text.h"
 
 namespace weft {
 namespace {
 
+// Whatever its capitals.
+bool has_extension(const std::string& path, const char* extension) {
+  return ::strcasecmp(std::filesystem::path(path).extension().c_str(), extension) == 0;
+}
+
+// NumPy chooses an array's width by itself, so only its kind is taken as meant. Floats are rounded.
+Tensor at_declared_width(const Tensor& array, const Declaration& declared) {
+  const DType from = array.dtype();
+  const DType to = declared.dtype;
+  if (from == to || !(is_float(from) ? is_float(to) : is_int(from) && is_int(to))) return array;
+  Tensor result = is_float(to) ? make_tensor(to, array.shape(), elements<double>(array))
+                               : make_tensor(to, array.shape(), elements<std::int64_t>(array));
+  const auto is_kept = [&](std::size_t i) {
+    if (is_float(to)) return std::isinf(element<double>(result, i)) == std::isinf(element<double>(array, i));
+    // The top half of u64 is read as negative numbers.
+    const auto value = element<std::int64_t>(array, i);
+    return element<std::int64_t>(result, i) == value &&
+           (value >= 0 || (is_signed_int(from) && is_signed_int(to)));
+  };
+  for (std::size_t i = 0; i < array.size(); ++i) {
+    if (is_kept(i)) continue;
+    fail(ErrorCode::invalid_input, "'{}' is {}, which cannot hold the {} at index {} of this {} array",
+         declared.name, to, element_text(array, i), i, from);
+  }
+  return result;
+}
+
 class Reader {
  public:
   explicit Reader(const std::vector<Declaration>& declarations) : declarations_(declarations) {}
 
-  void read(std::string_view argument) {
+  void read(std::string_view given) {
+    const std::string_view argument = trimmed(given);
     if (argument == "(ignored)") {
       tensors.emplace_back();
     } else if (argument.starts_with('@') || argument.starts_with('+') || argument.starts_with('*')) {
@@ -30,7 +57,7 @@ class Reader {
       const std::string bytes = file->text(0, file->size());
       tensors.emplace_back(Tensor(type.dtype, type.shape, std::as_bytes(std::span(bytes))));
     } else {
-      tensors.emplace_back(parse_tensor(argument));
+      tensors.emplace_back(parse_tensor(given));
     }
   }
 
@@ -42,11 +69,16 @@ class Reader {
     std::size_t next = 0;
   };
 
+  void add_array(const Tensor& array) {
+    const bool has_place = tensors.size() < declarations_.size();
+    tensors.emplace_back(has_place ? at_declared_width(array, declarations_[tensors.size()]) : array);
+  }
+
   void read_file(char mode, const std::string& path) {
     if (!npy_files_.contains(path)) {
       const SourcePtr file = open_file(path);
       if (file->text(0, 2) == "PK") return read_named(*file);
-      if (path.ends_with(".pb")) return tensors.push_back(onnx::read_tensor_file(file));
+      if (has_extension(path, ".pb")) return tensors.push_back(onnx::read_tensor_file(file));
       npy_files_[path].all = read_npy(*file);
     }
     Arrays& arrays = npy_files_[path];
@@ -55,7 +87,7 @@ class Reader {
       fail(ErrorCode::invalid_input, "{} has no more arrays", path);
     }
     const std::size_t end = mode == '*' ? arrays.all.size() : arrays.next + 1;
-    while (arrays.next < end) tensors.emplace_back(arrays.all[arrays.next++]);
+    while (arrays.next < end) add_array(arrays.all[arrays.next++]);
   }
 
   // Takes the tensors that are still to come.
@@ -63,7 +95,7 @@ class Reader {
     const std::map<std::string, Tensor> arrays = read_npz(file);
     const std::size_t before = tensors.size();
     while (tensors.size() < declarations_.size() && arrays.contains(declarations_[tensors.size()].name)) {
-      tensors.emplace_back(arrays.at(declarations_[tensors.size()].name));
+      add_array(arrays.at(declarations_[tensors.size()].name));
     }
     if (tensors.size() > before &&
         (tensors.size() == declarations_.size() || tensors.size() - before == arrays.size())) {
@@ -81,35 +113,6 @@ class Reader {
   std::map<std::string, Arrays> npy_files_;
 };
 
-void write_bytes(const std::filesystem::path& path, const char* mode, std::string_view bytes,
-                 const std::string& name) {
-  std::FILE* file = std::fopen(path.c_str(), mode);
-  const bool written = file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (file == nullptr || std::fclose(file) != 0 || !written) {
-    fail(ErrorCode::io, "cannot write {}: {}.", name, std::generic_category().message(errno));
-  }
-}
-
-void write_file(const std::string& name, bool append, std::string bytes) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const bool exists = fs::exists(name, error);
-  if (exists && !fs::is_regular_file(name, error)) return write_bytes(name, "ab", bytes, name);
-  if (exists && append) {
-    const SourcePtr old = open_file(name);
-    bytes.insert(0, old->text(0, old->size()));
-  }
-  const fs::path target = exists ? fs::canonical(name) : fs::path(name);
-  const fs::path draft = str("{}.{}.part", target.string(), ::getpid());
-  try {
-    write_bytes(draft, "wb", bytes, name);
-    fs::rename(draft, target);
-  } catch (...) {
-    fs::remove(draft, error);
-    throw;
-  }
-}
-
 }  // namespace
 
 std::vector<std::optional<Tensor>> read_tensors(std::string_view flag,
@@ -118,11 +121,9 @@ std::vector<std::optional<Tensor>> read_tensors(std::string_view flag,
   Reader reader(declarations);
   for (const std::string& argument : arguments) {
     try {
-      reader.read(trimmed(argument));
+      reader.read(argument);
     } catch (const Error& error) {
-      constexpr std::size_t kShown = 60;
-      fail(ErrorCode::invalid_input, "{}={}{}: {}", flag, trimmed(argument).substr(0, kShown),
-           argument.size() > kShown ? "..." : "", error.what());
+      fail(ErrorCode::invalid_input, "{}={}: {}", flag, excerpt(trimmed(argument)), error.what());
     }
   }
   return std::move(reader.tensors);
@@ -131,8 +132,22 @@ std::vector<std::optional<Tensor>> read_tensors(std::string_view flag,
 void write_tensor(const std::string& argument, const Tensor& tensor, std::size_t max_elements) {
   if (argument.empty()) return;
   if (argument == "-") return fmt::println("{}", tensor_text(tensor, max_elements));
-  const std::string raw(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
-  write_file(argument.substr(1), argument[0] == '+', argument.ends_with(".npy") ? npy_bytes(tensor) : raw);
+  const std::string path = argument.substr(1);
+  if (has_extension(path, ".npz"))
+    fail(ErrorCode::invalid_input, "cannot write {}: give each result a .npy file.", path);
+  const std::string header = has_extension(path, ".npy") ? npy_header(tensor) : "";
+  replace_file(path, [&](const ByteSink& write) {
+    if (std::error_code ignored; argument[0] == '+' && std::filesystem::is_regular_file(path, ignored)) {
+      const SourcePtr old = open_file(path);
+      constexpr std::int64_t kBlock = 1 << 20;
+      for (std::int64_t at = 0; at < old->size(); at += kBlock) {
+        const std::string block = old->text(at, kBlock);
+        write(std::as_bytes(std::span(block)));
+      }
+    }
+    write(std::as_bytes(std::span(header)));
+    write(tensor.bytes());
+  });
 }
 
 }  // namespace weft

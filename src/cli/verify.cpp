@@ -1,6 +1,6 @@
 // weft verify
 #include "api/files.h"
-#include "api/runner.h"
+#include "api/loaded_model.h"
 #include "cli/commands.h"
 #include "runtime/verifier.h"
 
@@ -17,7 +17,7 @@ void verify_command(const Options& options) {
   const Verdict* verdict = nullptr;
   while (verdict == nullptr) {
     Call call = verifier.call();
-    verdict = verifier.take(gpu->run(call, inputs, cpu));
+    verdict = verifier.take(gpu->run(call, inputs, cpu, nullptr));
   }
   if (options.json) {
     fmt::println("{}", verdict->json());

@@ -12,6 +12,9 @@ namespace weft {
 // Without a byte order mark or white space at either end.
 std::string_view trimmed(std::string_view text);
 
+// As much of the first line as suits a message.
+std::string excerpt(std::string_view text);
+
 // "2x3xf32"
 TensorType parse_tensor_type(std::string_view text);
 std::string tensor_type_text(const Tensor& tensor);

@@ -21,6 +21,9 @@ TEST(TensorText, ReadsEachFormAndPrintsTheUsualOne) {
       {"3xf16=0.1 65504 6e-8", "3xf16=0.0999756 65504 5.96046E-08"},
       {"bf16=3.14159", "bf16=3.14062"},
       {"0x3xf32", "0x3xf32="},
+      {"0xf32=7", "0xf32="},
+      {"5xi16=-3", "5xi16=-3 -3 -3 -3 -3"},
+      {"3xf32=\ufeff1E\u22122\r\n\r\n\u20132,\u00a0NaN,\r\n", "3xf32=0.01 -2 NAN"},
       {"\xef\xbb\xbf 2 X 1\u00d7F32 = \u22121,\r\n\t2,\n", "2x1xf32=[-1][2]"},
   };
   for (const auto& [text, printed] : forms) EXPECT_EQ(tensor_text(parse_tensor(text), 1024), printed);
@@ -35,6 +38,8 @@ TEST(TensorText, SaysWhatIsWrong) {
   const std::vector<std::pair<std::string_view, std::string_view>> faults{
       {"2x2xf32=1,2,3", "2x2xf32 has 4 elements, but 3 values were given"},
       {"2xf32=1;2", "'1;2' is not a number"},
+      {"3xf32=\r\n1 \u22122\r\n\r\n\t3o", "'3o' is not a number. It is value 3, at line 4, column 2"},
+      {"99999999999xf32=1,2", "99999999999xf32 has 99999999999 elements, but 2 values were given"},
       {"u8=256", "'256' is not a whole number that fits in u8"},
       {"u8=-1", "'-1' is not a whole number that fits in u8"},
       {"i32=1.5", "'1.5' is not a whole number that fits in i32"},

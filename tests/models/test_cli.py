@@ -7,9 +7,9 @@ import hosts
 import numpy as np
 import onnx
 import pytest
+from command import DIGITS, failure, output, save, save_external
 from hosts import weft
 
-DIGITS = hosts.ROOT / "samples/digits/digits.onnx"
 PAIR = ["--input=2xf32=1,-2", "--input=2xf32=3,4"]
 
 
@@ -17,25 +17,6 @@ PAIR = ["--input=2xf32=1,-2", "--input=2xf32=3,4"]
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save("pair.onnx", "(float[n] a, float[n] b) => (float[n] sum, float[n] gap) { sum = Add(a, b) gap = Sub(a, b) }")
-
-
-def save(path, text, **options):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 19, "acme": 1]> g {text}')
-    for tensor in model.graph.initializer:
-        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
-    onnx.save(model, path, **options)
-
-
-def output(*args):
-    done = weft(*args)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def failure(*args, status=1):
-    done = weft(*args)
-    assert done.returncode == status
-    return done.stderr
 
 
 @pytest.mark.parametrize("device", ["auto", "cpu", "webgpu"])
@@ -160,13 +141,6 @@ def test_names_the_node_and_shapes_of_a_broken_model():
 def test_says_what_a_file_is_instead(tmp_path, content, message):
     (tmp_path / "model.onnx").write_bytes(content)
     assert failure("run", "model.onnx").startswith(f"weft: model.onnx {message}")
-
-
-def save_external(path):
-    weights = ", ".join(map(str, range(5000)))
-    text = f"""(float[1] x) => (float[5000] y) <float[5000] w = {{{weights}}}, float[1] b = {{7}}>
-        {{ p = Mul(x, w) y = Add(p, b) }}"""
-    save(path, text, save_as_external_data=True, location="my weights.bin", size_threshold=0)
 
 
 @pytest.mark.parametrize("host", [*hosts.HOSTS, "chromium-cpu"])

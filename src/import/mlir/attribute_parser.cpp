@@ -10,7 +10,8 @@ using Kind = Attribute::Kind;
 
 constexpr std::size_t kMaxRank = 64;
 
-std::optional<DType> element_dtype(const std::string& name) {
+std::optional<DType> element_dtype(std::string name) {
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   if (name == "i1") return DType::boolean;
   if (name == "index") return DType::i64;
   if (name.starts_with("ui")) return dtype_named("u" + name.substr(2));
@@ -50,7 +51,7 @@ Type AttributeParser::type() {
     function.members.push_back({.is_tuple = true, .members = results()});
     return function;
   }
-  if (in_.accept("tensor<")) return tensor();
+  if (in_.accept("tensor<") || in_.accept("Tensor<") || in_.accept("TENSOR<")) return tensor();
   if (in_.accept("tuple<")) return tuple(">");
   if (in_.accept("!stablehlo.token")) return {.is_tuple = true};
   if (!in_.accept("!util.ptr<")) return element();
@@ -82,7 +83,7 @@ Type AttributeParser::tensor() {
   Ints shape;
   const bool ranked = !in_.accept("*");
   const auto times = [&] {
-    if (in_.peek() != 'x') in_.expected("'x'");
+    if (in_.peek() != 'x' && in_.peek() != 'X') in_.expected("'x'");
     in_.advance();
   };
   if (!ranked) times();
@@ -131,7 +132,7 @@ Attribute AttributeParser::untyped_attribute() {
   if (c == '"') return {.text = in_.quoted()};
   if (c == '#') return dialect_attribute();
   if (c == '<') return fields();
-  if (c == '-' || c == '+' || is_digit(c)) return {.text = in_.number()};
+  if (c == '-' || c == '+' || is_digit(c) || in_.next_is(kUnicodeMinus)) return {.text = in_.number()};
   if (in_.accept("?")) return {.text = "?"};
   if (c == '(' || c == '!' || in_.next_is("tensor<")) return {.kind = Kind::type, .type = type()};
   if (in_.accept("dense<")) return dense();

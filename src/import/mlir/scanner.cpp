@@ -41,9 +41,11 @@ Position Scanner::position() {
     if (c == '\n') {
       ++here_.line;
       in_comment = false;
+    } else if (c == '\r') {
+      in_comment = false;
     } else if (c == '/' && at(here_.offset + 1) == '/') {
       in_comment = true;
-    } else if (!in_comment && c != ' ' && c != '\t' && c != '\r') {
+    } else if (!in_comment && c != ' ' && c != '\t') {
       break;
     }
   }
@@ -93,7 +95,7 @@ std::string Scanner::digits() {
 }
 
 std::string Scanner::number() {
-  std::string text = accept("-") ? "-" : "";
+  std::string text = accept("-") || accept(kUnicodeMinus) ? "-" : "";
   if (text.empty()) accept("+");
   text += digits();
   if (text.back() == '0' && at(here_.offset) == 'x') {
@@ -103,7 +105,11 @@ std::string Scanner::number() {
   text += take_while([](char c) { return is_digit(c) || c == '.'; });
   if ((at(here_.offset) | 0x20) != 'e') return text;
   text += at(here_.offset++);
-  if (at(here_.offset) == '-' || at(here_.offset) == '+') text += at(here_.offset++);
+  if (accept("-") || accept(kUnicodeMinus)) {
+    text += '-';
+  } else {
+    accept("+");
+  }
   return text + take_while(is_digit);
 }
 
@@ -186,6 +192,11 @@ void Scanner::error(Position position, const std::string& message) const {
 }
 
 void Scanner::expected(std::string_view what) {
+  if ((peek() & 0x80) != 0) {
+    error(here_,
+          str("expected {}, not a character from outside ASCII, such as a curly quote or a no-break space",
+              what));
+  }
   if (!at_end()) error(here_, str("expected {}", what));
   // The line that is shown is the last one that holds anything.
   Position end = here_;

@@ -5,6 +5,9 @@
 
 namespace weft::mlir {
 
+// What editors and web pages put in place of a hyphen.
+inline constexpr std::string_view kUnicodeMinus = "\u2212";
+
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 inline bool is_word_part(char c) { return is_letter(c) || is_digit(c) || c == '.' || c == '$'; }
@@ -45,8 +48,9 @@ class Scanner {
   // Calls `item` for each of the comma-separated items up to `close`, and passes over that.
   template <class Item>
   void list(std::string_view close, Item item) {
-    if (accept(close)) return;
-    for (item(); !accept(close); item()) {
+    while (!accept(close)) {
+      item();
+      if (accept(close)) return;
       if (!accept(",")) expected(str("',' or '{}'", close));
     }
   }
