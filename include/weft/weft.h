@@ -29,7 +29,7 @@ struct LoadOptions {
   int threads = 0;  // the most that the CPU uses. Zero is one for each core, up to 16.
 };
 
-// One thread at a time may use a Model.
+// Threads may share a Model, whose runs then take turns. After an error, it can still be run.
 class Model {
  public:
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});

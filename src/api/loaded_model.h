@@ -5,6 +5,8 @@
 
 namespace weft {
 
+cpu::Device open_cpu(int threads);
+
 struct LoadedModel {
   LoadedModel(const std::filesystem::path& path, const LoadOptions& options, Timeline* timeline = nullptr);
 
@@ -12,6 +14,7 @@ struct LoadedModel {
 
   Program program;
   cpu::Device cpu;
+  Precision precision;
   std::unique_ptr<GpuRunner> gpu;  // none for the CPU
 };
 

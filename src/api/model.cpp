@@ -1,12 +1,18 @@
 // weft::Model, which hides a LoadedModel from the public headers.
 #include "weft/weft.h"
 
+#include <mutex>
+
 #include "api/loaded_model.h"
 
 namespace weft {
 
 struct Model::State : LoadedModel {
-  using LoadedModel::LoadedModel;
+  State(const std::filesystem::path& path, const LoadOptions& options)
+      : LoadedModel(path, options), device(gpu ? Device::webgpu : Device::cpu) {}
+
+  const Device device;
+  std::mutex running;
 };
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -20,8 +26,11 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 
 const std::vector<Declaration>& Model::inputs() const { return state_->program.inputs(); }
 const std::vector<Declaration>& Model::outputs() const { return state_->program.outputs(); }
-Device Model::device() const { return state_->gpu ? Device::webgpu : Device::cpu; }
+Device Model::device() const { return state_->device; }
 
-std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs) { return state_->run(inputs); }
+std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs) {
+  const std::scoped_lock lock(state_->running);
+  return state_->run(inputs);
+}
 
 }  // namespace weft

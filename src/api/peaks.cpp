@@ -53,11 +53,6 @@ std::pair<double, double> grow(webgpu::Gpu& gpu, std::int64_t largest, Value (*f
 
 }  // namespace
 
-double Peaks::floor(const Work& work) const {
-  return std::max(static_cast<double>(work.flops) / flops_a_second,
-                  static_cast<double>(work.bytes) / bytes_a_second);
-}
-
 Peaks measure_peaks(webgpu::Gpu& gpu) {
   const auto [n, multiplying] = grow(gpu, kLargestProductSide, [](Value x) { return matmul(x, x); });
   const auto [side, copying] = grow(gpu, kLargestCopySide, [](Value x) { return x; });

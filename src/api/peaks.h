@@ -1,17 +1,25 @@
 // Measures the most arithmetic and memory traffic that Weft's kernels get from a GPU.
 #pragma once
 
-#include "device/webgpu/gpu.h"
+#include <algorithm>
+
 #include "runtime/work.h"
 
 namespace weft {
+
+namespace webgpu {
+class Gpu;
+}
 
 struct Peaks {
   double flops_a_second = 0;
   double bytes_a_second = 0;
 
   // The seconds that the work would take at whichever peak binds it.
-  double floor(const Work& work) const;
+  double floor(const Work& work) const {
+    return std::max(static_cast<double>(work.flops) / flops_a_second,
+                    static_cast<double>(work.bytes) / bytes_a_second);
+  }
 };
 
 // Times a large matmul and a large copy. The GPU must have timestamp queries.

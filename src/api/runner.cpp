@@ -1,11 +1,41 @@
 #include "api/runner.h"
 
-#include "device/cpu/native_machine.h"
+#include "device/webgpu/executor.h"
+#include "runtime/gpu_compiler.h"
 
 namespace weft {
+namespace {
 
-std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
-                                   Timeline* timeline) {
+class WebGpuRunner final : public GpuRunner {
+ public:
+  WebGpuRunner(const webgpu::Adapter& adapter, Precision precision)
+      : gpu_(adapter, precision == Precision::f16), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
+
+  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
+                          Timeline* timeline) override;
+  bool has_failed() const override { return gpu_.has_failed(); }
+  webgpu::Gpu& gpu() override { return gpu_; }
+  bool has_timestamps() const override { return gpu_.has_timestamps(); }
+  std::vector<TimedKernel> time_kernels(Call& call, const std::vector<Tensor>& inputs,
+                                        const Timeline& timeline) override;
+  Peaks peaks() override { return measure_peaks(gpu_); }
+
+ private:
+  struct Prepared {
+    Instance instance;
+    webgpu::Executor::Call call;
+  };
+
+  const webgpu::Executor::Call& prepare(const Instance& instance, Timeline* timeline);
+
+  webgpu::Gpu gpu_;
+  GpuCompiler compiler_;
+  webgpu::Executor executor_;
+  Recent<Prepared> calls_{16};
+};
+
+std::vector<Tensor> WebGpuRunner::run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
+                                      Timeline* timeline) {
   return run_to_end(
       call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
         const webgpu::Executor::Call* prepared =
@@ -15,8 +45,8 @@ std::vector<Tensor> GpuRunner::run(Call& call, const std::vector<Tensor>& inputs
       });
 }
 
-std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<Tensor>& inputs,
-                                                 const Timeline& timeline) {
+std::vector<TimedKernel> WebGpuRunner::time_kernels(Call& call, const std::vector<Tensor>& inputs,
+                                                    const Timeline& timeline) {
   std::vector<TimedKernel> kernels;
   run_to_end(
       call, inputs, [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {
@@ -38,7 +68,7 @@ std::vector<TimedKernel> GpuRunner::time_kernels(Call& call, const std::vector<T
   return kernels;
 }
 
-const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, Timeline* timeline) {
+const webgpu::Executor::Call& WebGpuRunner::prepare(const Instance& instance, Timeline* timeline) {
   const Prepared* known = calls_.find([&](const Prepared& p) {
     return p.instance.graph == instance.graph && p.instance.symbols == instance.symbols;
   });
@@ -48,8 +78,27 @@ const webgpu::Executor::Call& GpuRunner::prepare(const Instance& instance, Timel
   const Phase phase(timeline, "upload");
   const Prepared& added = calls_.add({instance, executor_.prepare(list, instance.output_types())});
   // Otherwise the weights would travel as a part of the run.
-  if (timeline != nullptr) executor_.finish_uploads();
+  if (timeline != nullptr) gpu_.finish();
   return added.call;
+}
+
+}  // namespace
+
+std::vector<GpuListing> list_gpus() {
+  std::vector<GpuListing> listings;
+  for (const webgpu::Adapter& adapter : webgpu::list_adapters()) {
+    listings.push_back(
+        {str("{} ({}{})", adapter.name, adapter.is_hardware ? "" : "software, ", adapter.driver),
+         adapter.is_hardware});
+  }
+  return listings;
+}
+
+Target local_target(Precision precision) {
+  const std::vector<webgpu::Adapter> adapters = webgpu::list_adapters();
+  const bool halves = precision == Precision::f16;
+  if (adapters.empty() || !adapters[0].is_hardware) return {.halves = halves};
+  return webgpu::Gpu(adapters[0], halves).target();
 }
 
 std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision) {
@@ -60,12 +109,7 @@ std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision) {
     fail(ErrorCode::device,
          "WebGPU found no adapter. Install a Vulkan driver for the GPU, or use the cpu device.");
   }
-  return std::make_unique<GpuRunner>(adapters[0], precision);
-}
-
-cpu::Device open_cpu(int threads) {
-  if (threads < 0) fail(ErrorCode::invalid_input, "the number of threads cannot be {}.", threads);
-  return cpu::Device(std::make_unique<cpu::NativeMachine>(threads));
+  return std::make_unique<WebGpuRunner>(adapters[0], precision);
 }
 
 }  // namespace weft

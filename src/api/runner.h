@@ -1,11 +1,11 @@
-// Runs calls on this machine's GPU.
+// Runs calls on this machine's GPU. The command that runs in Node has none, and links node/no_gpu.cpp for
+// this.
 #pragma once
 
+#include "api/peaks.h"
 #include "api/timeline.h"
 #include "cpu/device.h"
-#include "device/webgpu/executor.h"
 #include "runtime/call.h"
-#include "runtime/gpu_compiler.h"
 #include "runtime/steps.h"
 #include "weft/weft.h"
 
@@ -20,34 +20,33 @@ struct TimedKernel {
 
 class GpuRunner {
  public:
-  GpuRunner(const webgpu::Adapter& adapter, Precision precision)
-      : gpu_(adapter, precision == Precision::f16), compiler_(gpu_.target()), executor_(gpu_, compiler_) {}
+  virtual ~GpuRunner() = default;
 
   // `cpu` runs the steps that have no kernel.
-  std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
-                          Timeline* timeline = nullptr);
-  // Runs the call with a timestamp before and after each dispatch, which the GPU must be able to do.
-  std::vector<TimedKernel> time_kernels(Call& call, const std::vector<Tensor>& inputs,
-                                        const Timeline& timeline);
+  virtual std::vector<Tensor> run(Call& call, const std::vector<Tensor>& inputs, cpu::Device& cpu,
+                                  Timeline* timeline) = 0;
+  // It may then be lost, or out of memory.
+  virtual bool has_failed() const = 0;
+  virtual webgpu::Gpu& gpu() = 0;
 
-  webgpu::Gpu& gpu() { return gpu_; }
-
- private:
-  struct Prepared {
-    Instance instance;
-    webgpu::Executor::Call call;
-  };
-
-  const webgpu::Executor::Call& prepare(const Instance& instance, Timeline* timeline);
-
-  webgpu::Gpu gpu_;
-  GpuCompiler compiler_;
-  webgpu::Executor executor_;
-  Recent<Prepared> calls_{16};
+  // The two that follow need this.
+  virtual bool has_timestamps() const = 0;
+  // Runs the call with a timestamp before and after each dispatch.
+  virtual std::vector<TimedKernel> time_kernels(Call& call, const std::vector<Tensor>& inputs,
+                                                const Timeline& timeline) = 0;
+  virtual Peaks peaks() = 0;
 };
 
+struct GpuListing {
+  std::string description;
+  bool is_hardware = false;
+};
+
+// The best first.
+std::vector<GpuListing> list_gpus();
+// That of the best GPU, or without one in hardware, WebGPU's default limits.
+Target local_target(Precision precision);
 // None for the CPU.
 std::unique_ptr<GpuRunner> open_gpu(Device wanted, Precision precision);
-cpu::Device open_cpu(int threads);
 
 }  // namespace weft

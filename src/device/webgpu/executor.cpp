@@ -169,11 +169,6 @@ std::vector<Tensor> Executor::run(const Call& call, std::span<const Tensor> inpu
   return results;
 }
 
-void Executor::finish_uploads() {
-  wgpuQueueSubmit(gpu_.queue(), 0, nullptr);
-  wgpuDevicePoll(gpu_.device(), 1, nullptr);
-}
-
 std::vector<Executor::Interval> Executor::time(const Call& call) {
   // WebGPU's largest query set has 4,096.
   constexpr std::size_t kStepsInSet = 2048;

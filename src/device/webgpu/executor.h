@@ -40,7 +40,6 @@ class Executor {
   Call prepare(const CommandList& list, std::vector<TensorType> outputs);
   std::vector<Tensor> run(const Call& call, std::span<const Tensor> inputs);
 
-  void finish_uploads();
   // Runs the dispatches on the inputs that the call last had, each in a pass between two timestamps.
   std::vector<Interval> time(const Call& call);
 

@@ -93,6 +93,26 @@ Gpu::Gpu(const Adapter& adapter, bool wants_halves) {
   queue_.reset(wgpuDeviceGetQueue(device()));
 }
 
+// wgpu-native waits for a device when it is released, and ends the process if the driver has lost it. Such a
+// device is abandoned instead, after its buffers.
+Gpu::~Gpu() {
+  error_.clear();
+  probe();
+  if (!error_.empty()) std::ignore = device_.release();
+}
+
+void Gpu::probe() const {
+  const WGPUBufferDescriptor descriptor{.usage = WGPUBufferUsage_CopyDst, .size = 4};
+  const Buffer buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
+}
+
+void Gpu::finish() {
+  probe();
+  check();
+  wgpuQueueSubmit(queue(), 0, nullptr);
+  wgpuDevicePoll(device(), 1, nullptr);
+}
+
 Buffer Gpu::create_buffer(std::uint64_t bytes, WGPUBufferUsage usage) {
   const WGPUBufferDescriptor descriptor{.usage = usage, .size = bytes};
   Buffer buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
@@ -122,7 +142,8 @@ Pipeline Gpu::compile(std::string_view shader) const {
 
 void Gpu::report(std::string_view message) {
   const std::scoped_lock lock(mutex_);
-  if (error_.empty()) error_ = message;
+  has_failed_ = true;
+  if (error_.empty()) error_ = message.empty() ? "it gave no reason" : message;
 }
 
 void Gpu::check() {

@@ -1,6 +1,7 @@
 // Finds and opens a GPU through wgpu-native.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -28,6 +29,7 @@ class Gpu {
  public:
   // With `wants_halves`, its target has them if the adapter does.
   Gpu(const Adapter& adapter, bool wants_halves);
+  ~Gpu();
 
   const Target& target() const { return target_; }
   WGPUDevice device() const { return device_.get(); }
@@ -41,12 +43,19 @@ class Gpu {
 
   // Throws the first error that the device has reported since the last check.
   void check();
+  // Whether it has ever reported one. It may then be lost, which wgpu-native does not tell from other faults.
+  bool has_failed() const { return has_failed_; }
+  // Waits for all the work and the writes so far.
+  void finish();
 
  private:
   void report(std::string_view message);
+  // Has a lost device report so.
+  void probe() const;
 
   std::mutex mutex_;
   std::string error_;
+  std::atomic<bool> has_failed_ = false;
   Target target_;
   DeviceHandle device_;
   Queue queue_;
