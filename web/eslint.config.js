@@ -8,7 +8,7 @@ export default defineConfig(
   { files: ['test/**/*.ts', 'playground/test/**/*.ts'], extends: [ts.configs.recommended] },
   { files: ['examples/**/*.js'], languageOptions: { globals: { document: 'readonly' } } },
   {
-    files: ['src/**/*.ts', 'bench/**/*.ts', 'playground/src/**/*.{ts,tsx}'],
+    files: ['src/**/*.ts', 'bench/**/*.ts', 'playground/src/**/*.{ts,tsx}', 'examples/**/*.ts'],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },
