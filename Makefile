@@ -3,7 +3,7 @@ SHELL := bash
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
 .PHONY: build native wasm web demo samples playground playground-site test test-native test-sanitize test-web test-playground
-.PHONY: test-models test-tools lint format bench bench-pack site clean
+.PHONY: test-firefox test-models test-tools lint format bench bench-pack site clean
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/env/bin:$(TOOLCHAIN)/bin:$(PATH)
@@ -62,7 +62,8 @@ playground-site: web
 playground: playground-site $(if $(filter command line,$(origin FROM)),samples,build/samples/index.json)
 	cd web && npx vite preview playground $(if $(PORT),--port $(PORT) --strictPort)
 
-test: test-native test-sanitize test-web test-playground test-models
+test: FIREFOX_TESTS = api faults kernel
+test: test-native test-sanitize test-web test-firefox test-playground test-models
 test-tools: build/native/build.ninja site
 	scripts/ensure-chromium
 	cmake --build --preset native
@@ -74,6 +75,10 @@ test-sanitize: build/sanitize/build.ninja
 	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*.On*Web*'
 test-web: test-tools
 	cd web && npm test --silent
+FIREFOX_TESTS = $(basename $(basename $(notdir $(shell grep -l "'./page.ts'" web/test/*.test.ts))))
+test-firefox: native web
+	scripts/ensure-firefox
+	cd web && WEFT_BROWSER=firefox node --test --test-concurrency=1 $(FIREFOX_TESTS:%=test/%.test.ts)
 test-playground: test-tools playground-site
 	python samples/playground/gather.py build/test-samples --offline --from $(SHARED_FOLDERS)
 	cd web && npm run --silent test:playground

@@ -3,13 +3,19 @@ import { refuse, WeftError } from './errors.js';
 import { nodeModule } from './node.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
 
+/** In Hugging Face's cache, a snapshot's files are links to blobs of its repository, or of the whole cache. */
+const IN_SNAPSHOT = /^(.*[/\\])([^/\\]*--[^/\\]*)[/\\]snapshots[/\\]/;
+
 /** A link may lead within the model's folder, or beside the file that the model itself is a link to. */
 function leavesByLink(model: URL, file: URL): boolean {
   const [files, paths] = [nodeModule('fs'), nodeModule('path')];
   if (!files || !paths || file.protocol !== 'file:' || !files.existsSync(file)) return false;
   const target = files.realpathSync(file);
-  const folder = paths.join(files.realpathSync(new URL('.', model)), paths.sep);
-  return !target.startsWith(folder) && paths.dirname(target) !== paths.dirname(files.realpathSync(model));
+  if (paths.dirname(target) === paths.dirname(files.realpathSync(model))) return false;
+  const folder = files.realpathSync(new URL('.', model));
+  const [, cache, repository = ''] = IN_SNAPSHOT.exec(folder) ?? [];
+  const blobs = cache ? [paths.join(cache, 'blobs'), paths.join(cache, repository, 'blobs')] : [];
+  return ![folder, ...blobs].some((each) => target.startsWith(paths.join(each, paths.sep)));
 }
 
 function beside({ name, url }: FileBytes, path: string): URL {

@@ -1,5 +1,7 @@
 // Ways to wait that the browser lacks.
 
+export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+
 /** Unlike a timer, this is not delayed, and it ends a run of timers, which browsers slow to 4 ms. */
 export function nextTask(): Promise<void> {
   return new Promise((resolve) => {

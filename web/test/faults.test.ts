@@ -56,7 +56,7 @@ await page.evaluate(
 afterEach(() => page.evaluate(() => repair()));
 
 const LOSS = /^(device: )?The GPU device was lost: .*\. Load the model again\.$/;
-const LOSS_NOISE = /context.*lost/i;
+const LOSS_NOISE = /lost|shader module/i;
 
 for (const device of ['webgpu', 'webgl2']) {
   const evaluate = (work) => page.evaluate(work, device);
@@ -79,7 +79,7 @@ for (const device of ['webgpu', 'webgl2']) {
     assert.equal(again, true);
   });
 
-  test(`${device}: a loss fails a load that is compiling, and ends an endless loop`, async () => {
+  test(`${device}: a loss during a load is an error, and ends an endless loop`, async () => {
     expectNoise(LOSS_NOISE);
     const messages = await evaluate(async (device) => {
       using model = await weft.load(models.stepping, { device });
@@ -88,7 +88,12 @@ for (const device of ['webgpu', 'webgl2']) {
         repair();
         lose(model);
       });
-      return [await failure(() => weft.load(models.cubing, { device, dims: { n: 3 } })), await outcome];
+      // Firefox may tell of the loss only after the compile has ended.
+      const message = await failure(async () => {
+        using late = await weft.load(models.cubing, { device, dims: { n: 3 } });
+        await runsRight(late, 'cubing', 3);
+      });
+      return [message, await outcome];
     });
     for (const message of messages) assert.match(message, LOSS);
   });

@@ -33,7 +33,9 @@ export async function launch() {
     newPage: async () => {
       const page = await browser.newPage();
       const evaluate = page.evaluate.bind(page);
-      return Object.assign(page, { evaluate: (work, argument) => evaluate(`(${work})(${literal(argument)})`) });
+      return Object.assign(page, {
+        evaluate: (work, argument) => evaluate(typeof work === 'string' ? work : `(${work})(${literal(argument)})`),
+      });
     },
   };
 }

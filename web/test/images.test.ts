@@ -96,10 +96,14 @@ for (const device of ['webgpu', 'webgl2', 'cpu']) {
       frame.close();
       return [...shown, reads];
     });
-    assert.deepEqual(
-      mask,
-      [76, 150, 29, 51].flatMap((alpha) => [255, 255, 255, alpha]),
-    );
+    // A canvas keeps colours multiplied by alpha, and each browser rounds them its own way.
+    const white = await page.evaluate(() => {
+      const pixels = Uint8ClampedArray.from([76, 150, 29, 51].flatMap((alpha) => [255, 255, 255, alpha]));
+      const context = new OffscreenCanvas(2, 2).getContext('2d');
+      context.putImageData(new ImageData(pixels, 2), 0, 0);
+      return [...context.getImageData(0, 0, 2, 2).data];
+    });
+    assert.deepEqual(mask, white);
     assert.deepEqual(colours, [255, 0, 0, 255, 0, 255, 0, 255, 0, 0, 255, 255, 51, 51, 51, 255]);
     assert.equal(reads, 0);
   });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { page } from './page.ts';
+import { expectNoise, page } from './page.ts';
 
 for (const device of ['webgpu', 'webgl2']) {
   const evaluate = (work) => page.evaluate(work, device);
@@ -108,6 +108,8 @@ for (const device of ['webgpu', 'webgl2']) {
   });
 
   test(`${device}: a shader's error comes back with its line`, async () => {
+    // Firefox logs it too.
+    expectNoise(/shader module|parsing error/);
     const message = await evaluate(async (device) => {
       using broken = await weft.kernel({
         device,

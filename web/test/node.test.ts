@@ -76,8 +76,14 @@ test("weights may be links within the model's folder, or in a cache that is made
     'cache/blobs/2b': weights,
     'cache/snapshots/3c/onnx/model.onnx': '../../../blobs/1a',
     'cache/snapshots/3c/onnx/model.onnx_data': '../../../blobs/2b',
+    'hub/blobs/4d/4d5e': addingExternal('w.bin'),
+    'hub/blobs/6f/6f70': weights,
+    'hub/models--a--b/blobs/4d5e': '../../blobs/4d/4d5e',
+    'hub/models--a--b/blobs/6f70': '../../blobs/6f/6f70',
+    'hub/models--a--b/snapshots/3c/model.onnx': '../../blobs/4d5e',
+    'hub/models--a--b/snapshots/3c/w.bin': '../../blobs/6f70',
   });
-  for (const path of ['plain', 'alias', 'cache/snapshots/3c/onnx']) {
+  for (const path of ['plain', 'alias', 'cache/snapshots/3c/onnx', 'hub/models--a--b/snapshots/3c']) {
     using model = await load(join(folder, path, 'model.onnx'));
     assert.equal(await (await model.run([await Tensor.parse('4xf32=10')])).y.text(), '4xf32=11 12 13 14');
   }

@@ -8,7 +8,7 @@ await page.evaluate(() => {
   globalThis.submits = 0;
   const { submit } = GPUQueue.prototype;
   GPUQueue.prototype.submit = function (commands) {
-    submits++;
+    submits += commands.length;
     submit.call(this, commands);
   };
   globalThis.inBurst = async (work) => {

@@ -45,7 +45,7 @@ const server = createServer((request, response) => {
 await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
 const chromium = isFirefox ? undefined : await import('./chromium.ts');
-const browser = await (chromium?.launch(...chromium.canvasFlags) ?? (await import('./firefox.ts')).launch());
+export const browser = await (chromium?.launch(...chromium.canvasFlags) ?? (await import('./firefox.ts')).launch());
 export const page = await browser.newPage();
 await page.goto(`http://127.0.0.1:${server.address().port}/`);
 await page.evaluate(async () => {

@@ -69,12 +69,13 @@ export class WebGlExecutor implements Executor<Texture> {
         weights.set(index, gpu.createTexture(present(texels)));
         weights.get(index)?.write(bytes);
       });
-      await gpu.guard(() => {
-        names.forEach((name, i) => {
-          const texels = present(list.arenas[i]?.texels);
-          if ((this.#arenas.get(name)?.texels.height ?? 0) < texels.height) arenas.set(name, gpu.createTexture(texels));
+      const outgrown = names
+        .map((name, i) => ({ name, texels: present(list.arenas[i]?.texels) }))
+        .filter(({ name, texels }) => (this.#arenas.get(name)?.texels.height ?? 0) < texels.height);
+      if (outgrown.length > 0)
+        await gpu.guard(() => {
+          for (const { name, texels } of outgrown) arenas.set(name, gpu.createTexture(texels));
         });
-      });
       await compiled;
     } catch (error) {
       for (const texture of [...weights.values(), ...arenas.values()]) texture.destroy();
@@ -115,12 +116,8 @@ export class WebGlExecutor implements Executor<Texture> {
         sizes: uniforms && new Int32Array(list.uniforms.buffer, uniforms.offset, uniforms.size / 4),
       };
     });
-    let triedAfter = -1;
     return {
       submit: (inputs, outputs, chosen) => {
-        // A first draw makes its framebuffer, and a driver may finish its shader only then. It may fail again.
-        if (triedAfter !== this.#gpu.faults) this.#gpu.noteRisk();
-        triedAfter = this.#gpu.faults;
         this.#draw(chosen?.map((i) => present(draws[i])) ?? draws, ({ space, index }) => {
           if (space === 'weight') return present(this.#weights.get(index));
           if (space === 'arena') return present(this.#arenas.get(present(arenas[index])));
@@ -132,9 +129,12 @@ export class WebGlExecutor implements Executor<Texture> {
   }
 
   #draw(draws: Draw[], textureOf: (binding: Binding) => Texture): void {
-    const { gl } = this.#gpu;
+    const { gl, faults } = this.#gpu;
     draws.forEach(({ program, reads, target, sizes }, i) => {
       const { width, height } = present(target.texels);
+      // A driver may finish a shader only at its first draw, and one that has failed there may fail again.
+      if (program.drawnAfter !== faults) this.#gpu.noteRisk();
+      program.drawnAfter = faults;
       gl.useProgram(program.handle);
       if (sizes) gl.uniform4iv(program.sizes, sizes);
       reads.forEach((binding, unit) => {

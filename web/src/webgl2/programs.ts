@@ -6,6 +6,8 @@ import { waitUntil } from './wait.js';
 export interface Program {
   handle: WebGLProgram;
   sizes: WebGLUniformLocation | null;
+  /** The context's count of faults at its last draw. */
+  drawnAfter: number;
 }
 
 /** One triangle that covers the target. */
@@ -55,7 +57,7 @@ export async function compilePrograms(gpu: WebGl, sources: readonly string[]): P
       gl.useProgram(handle);
       for (const [, name = '', unit] of source.matchAll(/sampler2D (t(\d+));/g))
         gl.uniform1i(gl.getUniformLocation(handle, name), Number(unit));
-      programs.push({ handle, sizes: gl.getUniformLocation(handle, 'sizes') });
+      programs.push({ handle, sizes: gl.getUniformLocation(handle, 'sizes'), drawnAfter: -1 });
     }
     return programs;
   } catch (error) {

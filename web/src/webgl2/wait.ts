@@ -1,5 +1,5 @@
 // WebGL gives no event for finished work, and what it says changes only between tasks. So a wait asks again.
-import { nextTask } from '../waiting.js';
+import { nextTask, sleep } from '../waiting.js';
 
 /** Around the time that the work should end, it asks as often as it can for this long. Otherwise it sleeps. */
 const EAGER_MS = 4;
@@ -9,7 +9,7 @@ export async function waitUntil(isDone: () => boolean, expectedMs = 0): Promise<
   const start = performance.now();
   const elapsed = (): number => performance.now() - start;
   do {
-    if (Math.abs(elapsed() - expectedMs) > EAGER_MS / 2) await new Promise((resolve) => setTimeout(resolve, 1));
+    if (Math.abs(elapsed() - expectedMs) > EAGER_MS / 2) await sleep(1);
     await nextTask();
   } while (!isDone());
   return elapsed();

@@ -94,7 +94,10 @@ export class WebGpuExecutor implements Executor<Memory> {
       this.#pipelines.set(id, await device.createComputePipelineAsync({ layout: 'auto', compute }));
     } catch (cause) {
       const fault = (await module.getCompilationInfo()).messages.find(({ type }) => type === 'error');
-      throw shaderError({ line: fault?.lineNum ?? 0, message: fault?.message ?? messageOf(cause) });
+      // Firefox draws the line in its message, and fails every shader of a device that is lost.
+      const message = (fault?.message ?? messageOf(cause)).replace(/\n[ \d]*[┌│].*/g, '').trim();
+      this.#gpu.checkLoss();
+      throw shaderError({ line: fault?.lineNum ?? 0, message });
     }
   }
 
