@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { onnxModel } from '../bench/onnx.ts';
 import { Heap } from '../src/cpu/heap.ts';
-import { inWorker, page, routes } from './page.ts';
+import { browser, inWorker, notInFirefox, page, routes } from './page.ts';
 
 routes['/isolated'] = (response) =>
   response
@@ -14,7 +14,7 @@ const product = [...onnxModel({ a: null, b: null }, [['MatMul', ['a', 'b'], 'y']
 
 /** Squares a matrix of small whole numbers a few times, in a new page that `prepare` may change first. */
 async function multiplyIn(path: string, side: number, threads: number, prepare = async () => undefined) {
-  const own = await page.context().browser().newPage();
+  const own = await browser.newPage();
   const noise = [];
   own.on('console', (message) => message.text().startsWith('Failed to load resource') || noise.push(message.text()));
   own.on('pageerror', (error) => noise.push(String(error)));
@@ -59,7 +59,7 @@ test('any other page uses one thread, and says nothing of it', async () => {
   assert.deepEqual(await multiplyIn('/', 203, 3), { ...relaxed, workers: 0 });
 });
 
-test('Workers that cannot start are done without', async () => {
+test('Workers that cannot start are done without', notInFirefox('it takes routes from Playwright'), async () => {
   const block = (own) => own.route('**/weft-worker.js', (route) => route.fulfill({ status: 404 }));
   assert.deepEqual(await multiplyIn('/isolated', 203, 3, block), { ...relaxed, workers: 0 });
 });
