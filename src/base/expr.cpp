@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/limits.h"
 #include "base/math.h"
 
 namespace weft {
@@ -27,7 +28,29 @@ bool same_factors(const Term& x, const Term& y) {
   return std::ranges::equal(x.factors, y.factors, same_atom);
 }
 
+std::int64_t count_factors(const Expr& expr) {
+  std::int64_t count = 0;
+  for (const Term& term : expr.terms()) {
+    for (const AtomPtr& atom : term.factors) count += atom->factors;
+  }
+  return count;
+}
+
+// A few nodes can square a size again and again. Addresses are not limited, as lowering makes those.
+void limit_size(const Expr& a, const Expr& b, std::int64_t factors, int depth = 0) {
+  if ((factors > limits::kSizeFactors || depth > limits::kSizeDepth) && !a.varies() && !b.varies()) {
+    unsupported("the formula for an open size is too long. Fix the inputs' sizes");
+  }
+}
+
 Expr make_atom(Atom atom) {
+  for (const Expr* operand : {&atom.a, &atom.b}) {
+    for (const Term& term : operand->terms()) {
+      for (const AtomPtr& inner : term.factors) atom.depth = std::max(atom.depth, inner->depth + 1);
+    }
+  }
+  atom.factors = std::min(1 + count_factors(atom.a) + count_factors(atom.b), limits::kSizeFactors + 1);
+  limit_size(atom.a, atom.b, atom.factors, atom.depth);
   atom.hash =
       Hasher().add(static_cast<int>(atom.kind)).add(atom.id).add(atom.a.hash()).add(atom.b.hash()).value();
   atom.varies = atom.kind == Kind::index || atom.a.varies() || atom.b.varies();
@@ -80,12 +103,14 @@ struct Division {
 // Sorts the terms of `a` into the multiples of coefficient * factors, and the rest.
 Division split(const Expr& a, std::int64_t coefficient, const std::vector<AtomPtr>& factors = {}) {
   const std::int64_t whole = factors.empty() ? floor_div(a.constant(), coefficient) : 0;
-  Division result{whole, a.constant() - whole * coefficient};
+  Division result{whole, checked_sub(a.constant(), checked_mul(whole, coefficient))};
   for (const Term& term : a.terms()) {
     std::vector<AtomPtr> rest;
     std::ranges::set_difference(term.factors, factors, std::back_inserter(rest), atom_before);
-    if (term.coefficient % coefficient == 0 && rest.size() + factors.size() == term.factors.size()) {
-      result.quotient = result.quotient + from_term(term.coefficient / coefficient, rest);
+    const std::int64_t times = floor_div(term.coefficient, coefficient);
+    if (checked_mul(times, coefficient) == term.coefficient &&
+        rest.size() + factors.size() == term.factors.size()) {
+      result.quotient = result.quotient + from_term(times, rest);
     } else {
       result.remainder = result.remainder + from_term(term.coefficient, term.factors);
     }
@@ -93,11 +118,13 @@ Division split(const Expr& a, std::int64_t coefficient, const std::vector<AtomPt
   return result;
 }
 
+std::int64_t magnitude(std::int64_t value) { return value < 0 ? checked_mul(value, -1) : value; }
+
 // The largest constant that divides every term.
 std::int64_t content(const Expr& expr) {
-  std::int64_t divisor = expr.constant();
-  for (const Term& term : expr.terms()) divisor = std::gcd(divisor, term.coefficient);
-  return std::abs(divisor);
+  std::int64_t divisor = magnitude(expr.constant());
+  for (const Term& term : expr.terms()) divisor = std::gcd(divisor, magnitude(term.coefficient));
+  return divisor;
 }
 
 // a / b, where no term of `a` is a multiple of `b`.
@@ -107,7 +134,7 @@ Expr divide_remainder(const Expr& a, const Expr& b) {
   if (lies_below(a, b)) return 0;
   // (g * p + r) / (g * d) is p / d when 0 <= r < g. This takes a vector's lane out of a quotient.
   for (const Term& term : a.terms()) {
-    const std::int64_t common = std::gcd(term.coefficient, content(b));
+    const std::int64_t common = std::gcd(magnitude(term.coefficient), content(b));
     if (common <= 1) continue;
     const Division parts = split(a, common);
     if (lies_below(parts.remainder, common)) return parts.quotient / split(b, common).quotient;
@@ -271,6 +298,9 @@ Expr operator+(const Expr& a, const Expr& b) {
 }
 
 Expr operator*(const Expr& a, const Expr& b) {
+  if (!a.is_constant() && !b.is_constant()) {
+    limit_size(a, b, count_factors(a) * std::ssize(b.terms_) + count_factors(b) * std::ssize(a.terms_));
+  }
   Expr result = checked_mul(a.constant_, b.constant_);
   for (const Term& y : b.terms_) result.add_term({checked_mul(a.constant_, y.coefficient), y.factors});
   for (const Term& x : a.terms_) {
@@ -278,6 +308,7 @@ Expr operator*(const Expr& a, const Expr& b) {
     for (const Term& y : b.terms_) {
       Term term{checked_mul(x.coefficient, y.coefficient), {}};
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), atom_before);
+      limit_size(a, b, 0, static_cast<int>(term.factors.size()));
       result.add_term(std::move(term));
     }
   }
@@ -296,7 +327,7 @@ Expr operator/(const Expr& a, const Expr& b) {
   if (a.is_constant() && b.is_constant()) return floor_div(a.constant(), b.constant());
   Division parts{0, a};
   if (b.is_constant()) {
-    ensure(b.constant() > 0, "a divisor is positive");
+    if (b.constant() < 0) invalid("a size is divided by {}", b);
     parts = split(a, b.constant());
   } else if (b.constant() == 0 && b.terms().size() == 1) {
     parts = split(a, b.terms()[0].coefficient, b.terms()[0].factors);

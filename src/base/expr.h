@@ -73,6 +73,8 @@ struct Expr::Atom {
   std::uint64_t hash = 0;
   bool varies = false;
   bool nonnegative = true;
+  int depth = 0;
+  std::int64_t factors = 1;  // itself and those in its operands, at any depth
 };
 
 inline Expr operator-(const Expr& a) { return a * -1; }

@@ -17,10 +17,24 @@ inline std::int64_t checked_add(std::int64_t a, std::int64_t b) {
   return result;
 }
 
+inline std::int64_t checked_sub(std::int64_t a, std::int64_t b) {
+  std::int64_t result = 0;
+  if (__builtin_sub_overflow(a, b, &result)) invalid("a size does not fit in 64 bits");
+  return result;
+}
+
 inline std::int64_t checked_mul(std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
   if (__builtin_mul_overflow(a, b, &result)) invalid("a size does not fit in 64 bits");
   return result;
+}
+
+// A count of items of this width, as the length of an array. In WebAssembly that has only 32 bits.
+inline std::size_t to_size(std::int64_t count, std::size_t width = 1) {
+  if (static_cast<std::uint64_t>(count) > PTRDIFF_MAX / width) {
+    fail(ErrorCode::device, "out of memory for {} elements", count);
+  }
+  return static_cast<std::size_t>(count);
 }
 
 // Rounds down. A zero divisor, which is the stride of an empty tensor, gives zero.
@@ -30,8 +44,10 @@ inline std::int64_t floor_div(std::int64_t a, std::int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return floor_div(checked_add(a, b - 1), b); }
-inline std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
+  return floor_div(checked_add(a, checked_sub(b, 1)), b);
+}
+inline std::int64_t round_up(std::int64_t a, std::int64_t b) { return checked_mul(ceil_div(a, b), b); }
 
 inline std::int64_t product(const Ints& values) {
   return std::accumulate(values.begin(), values.end(), std::int64_t{1}, checked_mul);
@@ -39,7 +55,7 @@ inline std::int64_t product(const Ints& values) {
 
 // {first, first + 1, ..., last - 1}
 inline Ints range(std::int64_t first, std::int64_t last) {
-  Ints values(std::max<std::int64_t>(last - first, 0));
+  Ints values(to_size(std::max<std::int64_t>(checked_sub(last, first), 0), sizeof(std::int64_t)));
   std::iota(values.begin(), values.end(), first);
   return values;
 }

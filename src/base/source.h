@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
+#include "base/math.h"
 
 namespace weft {
 
@@ -31,7 +31,7 @@ class Source {
 
   // Up to `count` bytes from `offset` on.
   std::string text(std::int64_t offset, std::int64_t count) const {
-    std::string bytes(std::min(count, size_ - offset), '\0');
+    std::string bytes(to_size(std::min(count, size_ - offset)), '\0');
     read(offset, std::as_writable_bytes(std::span(bytes)));
     return bytes;
   }

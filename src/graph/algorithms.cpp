@@ -259,7 +259,7 @@ Value pad_with_gaps(Value x, const Shape& before, const Shape& after, const Ints
     split.insert(split.begin() + d + 1, 1);
     Shape room(split.size());
     room[d + 1] = gaps[d];
-    shape[d] = shape[d] * (gaps[d] + 1);
+    shape[d] = shape[d] * checked_add(gaps[d], 1);
     x = slice_axis(reshape(pad(reshape(x, split), Shape(split.size()), room, fill), shape), d, 0,
                    shape[d] - gaps[d]);
   }
@@ -291,6 +291,7 @@ Value dynamic_slice(Value x, const Values& starts, const Shape& sizes) {
   for (int d = 0; d < x.rank(); ++d) {
     const Dim room = x.dim(d) - sizes[d];
     if (const auto known = splat_number(starts[d]); known || room == 0) {
+      if (!is_int(starts[d].dtype())) invalid("a start must be an integer, not {}", starts[d].dtype());
       const auto start = static_cast<std::int64_t>(std::clamp(known.value_or(0), 0.0, 0x1p40));
       x = slice_axis(x, d, min(start, room), sizes[d]);
       continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/limits.h"
 #include "base/math.h"
 
 namespace weft {
@@ -44,15 +45,35 @@ bool same_node(const Node& a, const Node& b) {
 }
 
 bool has_fixed_sizes(const Node& node) {
-  for (NodeId id = 0; node.body && id < node.body->size(); ++id) {
-    if (!has_fixed_sizes((*node.body)[id])) return false;
-  }
   return is_static(node.shape) && is_static(node.offsets) &&
          std::ranges::all_of(node.window, [](const WindowAxis& axis) { return axis.before.is_constant(); });
 }
 
+void check_limits(const Node& node) {
+  if (node.rank() > limits::kRank)
+    unsupported("a tensor has {} axes, and the limit is {}", node.rank(), limits::kRank);
+  double bytes = byte_width(node.dtype);
+  for (const Dim& size : node.shape) {
+    if (!size.is_constant()) continue;
+    if (size.constant() < 0) invalid("a size comes to {}", size);
+    bytes *= static_cast<double>(std::max<std::int64_t>(size.constant(), 1));
+  }
+  if (bytes > limits::kTensorBytes) {
+    unsupported("{} is too large: the limit is {} bytes", type_text(node), limits::kTensorBytes);
+  }
+  for (const WindowAxis& axis : node.window) {
+    for (const std::int64_t length : {axis.span(), axis.stride, axis.dilation, axis.spread,
+                                      axis.before.constant(), axis.after.constant()}) {
+      if (length < -limits::kWindow || length > limits::kWindow) {
+        unsupported("a window reaches {} elements, and the limit is {}", length, limits::kWindow);
+      }
+    }
+  }
+}
+
+// A loop might never end, so it waits for a call, which can be stopped.
 bool is_constant(const Graph& graph, const Node& node) {
-  return node.op != Op::input && has_fixed_sizes(node) &&
+  return node.op != Op::input && node.op != Op::loop && has_fixed_sizes(node) &&
          std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].is_constant; });
 }
 
@@ -91,7 +112,7 @@ std::vector<int> Measures::used_by(const Node& node) const {
   return counted_from(first_symbol, ids);
 }
 
-std::int64_t WindowAxis::span() const { return checked_add(checked_mul(size - 1, dilation), 1); }
+std::int64_t WindowAxis::span() const { return checked_add(checked_mul(checked_sub(size, 1), dilation), 1); }
 
 Dim WindowAxis::output_size(const Dim& input) const {
   return ((input - 1) * spread + 1 + before + after - span()) / stride + 1;
@@ -104,6 +125,8 @@ NodeId Graph::add(Node node) {
   for (auto it = first; it != last; ++it) {
     if (same_node(nodes_[it->second], node)) return it->second;
   }
+  if (size() >= limits::kNodes) unsupported("the graph has more than {} nodes", limits::kNodes);
+  check_limits(node);
   node.is_constant = is_constant(*this, node);
   node.origin = origin;
   by_fingerprint_.emplace(node.fingerprint, size());

@@ -108,7 +108,7 @@ struct Node {
   std::shared_ptr<const Graph> body;
 
   // Set by Graph::add.
-  bool is_constant = false;                   // it depends on no input and no open dim
+  bool is_constant = false;                   // it needs no input, no open dim and no loop
   std::uint64_t fingerprint = 0;              // of the whole expression, comparable between graphs
   std::shared_ptr<const std::string> origin;  // the source file's node, for messages
 
@@ -132,7 +132,7 @@ struct Measures {
 
 class Graph {
  public:
-  // Appends the node, unless an equal one is there already.
+  // Appends the node, unless an equal one is there already. Throws past a limit of base/limits.h.
   NodeId add(Node node);
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }

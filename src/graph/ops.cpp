@@ -18,6 +18,10 @@ void require_size(Graph& graph, const Dim& size) {
   graph.assume({Condition::Kind::nonnegative, size});
 }
 
+void require_axis(std::int64_t axis, int rank) {
+  if (axis < 0 || axis >= rank) invalid("rank {} has no axis {}", rank, axis);
+}
+
 void require_same_type(Value a, Value b) {
   if (a.dtype() != b.dtype()) invalid("the types {} and {} differ", a.dtype(), b.dtype());
 }
@@ -104,6 +108,11 @@ std::optional<Value> merge_views(Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+const Dim& Value::dim(std::int64_t axis) const {
+  if (axis < -rank() || axis >= rank()) invalid("{} has no axis {}", type_text(node()), axis);
+  return shape()[axis < 0 ? axis + rank() : axis];
+}
 
 Value make(Graph& graph, Node node) {
   if (is_view(node.op)) {
@@ -194,6 +203,19 @@ Value broadcast(Value x, const Shape& shape) {
 
 Value slice(Value x, Shape offsets, Shape shape, Ints steps) {
   for (const Dim& size : shape) require_size(*x.graph, size);
+  if (std::ssize(shape) != x.rank() || offsets.size() != shape.size() || steps.size() != shape.size()) {
+    invalid("cannot slice {} from {}", shape, x.shape());
+  }
+  for (int d = 0; d < x.rank(); ++d) {
+    // What is never used may be any number, and would overflow an address.
+    if (shape[d] == 0) offsets[d] = 0;
+    if (shape[d] == 0 || shape[d] == 1) steps[d] = 1;
+    const Dim last = offsets[d] + (shape[d] - 1) * steps[d];
+    if (shape[d] == 0 || !is_static({offsets[d], last, x.dim(d)})) continue;
+    if (min(offsets[d], last).constant() < 0 || max(offsets[d], last).constant() >= x.dim(d).constant()) {
+      invalid("axis {} of {} has no elements {} to {}", d, x.shape(), offsets[d], last);
+    }
+  }
   Node node = derived(Op::slice, x);
   node.shape = std::move(shape);
   node.offsets = std::move(offsets);
@@ -205,14 +227,15 @@ Value slice_axis(Value x, std::int64_t axis, const Dim& offset, const Dim& lengt
   Shape offsets(x.rank());
   Shape shape = x.shape();
   Ints steps(x.rank(), 1);
-  offsets.at(axis) = offset;
+  require_axis(axis, x.rank());
+  offsets[axis] = offset;
   shape[axis] = length;
   steps[axis] = step;
   return slice(x, std::move(offsets), std::move(shape), std::move(steps));
 }
 
 Value along_axis(Value vector, std::int64_t axis, int rank) {
-  if (axis >= rank) invalid("rank {} has no axis {}", rank, axis);
+  require_axis(axis, rank);
   Shape shape(rank, 1);
   shape[axis] = product(vector.shape());
   return reshape(vector, std::move(shape));
@@ -245,19 +268,24 @@ Value select(Value condition, Value if_true, Value if_false) {
 
 Value pad(Value x, const Shape& before, const Shape& after, Value fill) {
   require_same_type(x, fill);
+  if (std::ssize(before) != x.rank() || after.size() != before.size()) {
+    invalid("cannot pad {} by {} and {}", x.shape(), before, after);
+  }
   Node node = derived(Op::pad, x);
   node.operands.push_back(reshape(fill, {}).id);
   node.offsets = before;
   for (int d = 0; d < x.rank(); ++d) {
-    require_size(*x.graph, before.at(d));
-    require_size(*x.graph, after.at(d));
+    require_size(*x.graph, before[d]);
+    require_size(*x.graph, after[d]);
     node.shape[d] = before[d] + node.shape[d] + after[d];
   }
   return make(*x.graph, std::move(node));
 }
 
 Value concat(std::vector<Value> pieces, std::int64_t axis) {
-  const Value first = pieces.at(0);
+  if (pieces.empty()) invalid("there is nothing to join");
+  const Value first = pieces[0];
+  require_axis(axis, first.rank());
   Node node{.op = Op::concat, .dtype = first.dtype(), .shape = first.shape(), .axes = {axis}};
   Dim total;
   for (const Value piece : pieces) {
@@ -277,13 +305,15 @@ Value concat(std::vector<Value> pieces, std::int64_t axis) {
 }
 
 Value gather(Value x, const std::vector<Value>& indexes, Ints axes, Shape shape) {
+  if (std::ssize(axes) != x.rank()) invalid("cannot gather {} from {}", shape, x.shape());
   Node node = derived(Op::gather, x);
   for (const Value index : indexes) {
     if (!is_signed_int(index.dtype())) invalid("indexes must be signed integers, not {}", index.dtype());
     node.operands.push_back(broadcast(index, shape).id);
   }
   for (int d = 0; d < x.rank(); ++d) {
-    const Dim spare = x.dim(d) - (axes.at(d) == kIndexed ? min(product(shape), 1) : shape.at(axes[d]));
+    if (axes[d] != kIndexed) require_axis(axes[d], static_cast<int>(shape.size()));
+    const Dim spare = x.dim(d) - (axes[d] == kIndexed ? min(product(shape), 1) : shape[axes[d]]);
     if (spare.is_constant() && spare.constant() < 0) invalid("cannot gather {} from {}", shape, x.shape());
     x.graph->assume({Condition::Kind::nonnegative, spare});
   }
@@ -293,6 +323,7 @@ Value gather(Value x, const std::vector<Value>& indexes, Ints axes, Shape shape)
 }
 
 Value take(Value x, Value indexes, std::int64_t axis) {
+  require_axis(axis, x.rank());
   // A slice is a view, and the turns of an unrolled loop can share its shader.
   if (const Dim& size = x.dim(axis);
       indexes.op() == Op::literal && indexes.rank() == 0 && size.is_constant()) {
@@ -330,6 +361,7 @@ Value scatter(Fn fn, Value x, Value rows, Value updates) {
 
 Value reduce(Fn fn, Value x, Ints axes) {
   Node node = derived(Op::reduce, x);
+  if (!describe(fn).takes(x.dtype())) invalid("{} does not take {}", fn, x.dtype());
   node.fn = fn;
   node.axes = sorted_axes(std::move(axes), x.rank());
   for (const std::int64_t axis : node.axes) node.shape[axis] = 1;

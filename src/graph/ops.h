@@ -19,7 +19,7 @@ struct Value {
   const Shape& shape() const { return node().shape; }
   int rank() const { return node().rank(); }
   // Negative axes count from the end.
-  const Dim& dim(std::int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  const Dim& dim(std::int64_t axis) const;
   Value operand(std::size_t i) const { return {graph, node().operands.at(i)}; }
   bool is(Fn fn) const { return op() == Op::map && node().fn == fn; }
   bool operator==(const Value&) const = default;

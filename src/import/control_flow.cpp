@@ -19,7 +19,8 @@ constexpr std::int64_t kMaxFoldedElements = 4096;
 // Keeps the work of finding each turn's condition from growing with the turns.
 Value folded(Value x) {
   const Node& node = x.node();
-  if (!node.is_constant || node.op == Op::literal || product(node.shape).constant() > kMaxFoldedElements) {
+  if (!node.is_constant || node.op == Op::literal || product(node.shape).constant() > kMaxFoldedElements ||
+      !is_foldable(x)) {
     return x;
   }
   return literal(*x.graph, evaluate_constant(*x.graph, x.id));

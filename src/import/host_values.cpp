@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "program/model_file.h"
 #include "reference/evaluate.h"
@@ -14,12 +15,19 @@ namespace {
 // An input this small is taken for a parameter. A larger one is data, and each call would import again.
 constexpr std::int64_t kMaxPinnedElements = 256;
 constexpr std::int64_t kMaxPinnedFloats = 16;
+// More are quicker to compute as numbers, once the sizes are known.
+constexpr std::int64_t kMaxSymbolicElements = 1 << 16;
 
 bool is_parameter(const Node& input) {
   const std::int64_t most = is_float(input.dtype) ? kMaxPinnedFloats : kMaxPinnedElements;
   // A negative position is that of a value which a loop carries.
   return input.axes[0] >= 0 && is_static(input.shape) && product(input.shape).constant() <= most &&
          (input.rank() <= 1 || !is_float(input.dtype));
+}
+
+[[noreturn]] void refuse_as_too_large(Value x) {
+  unsupported("the graph depends on the values of {}, which take more than {} elements to compute",
+              type_text(x.node()), limits::kHostElements);
 }
 
 // Each element of x, as a measure.
@@ -67,6 +75,8 @@ class SymbolicEvaluator {
         values_[id] = measured({&graph_, id});
         continue;
       }
+      if (is_static(graph_[id].shape) && product(graph_[id].shape).constant() > kMaxSymbolicElements)
+        throw NeedsFacts{};
       try {
         values_[id] = compute(graph_[id]);
       } catch (const Error&) {
@@ -91,7 +101,7 @@ class SymbolicEvaluator {
 
   Shape value(NodeId id) const {
     if (!graph_[id].is_constant) return values_.at(id);
-    const Tensor tensor = evaluate_constant(graph_, id);
+    const Tensor tensor = host_tensor({&graph_, id});
     const auto fractional = [](double number) { return number != std::floor(number); };
     if (is_float(tensor.dtype()) && std::ranges::any_of(elements<double>(tensor), fractional)) {
       throw NeedsFacts{};
@@ -221,6 +231,7 @@ Dependence dependence_of(Value x) {
     pending.pop_back();
     const Node& node = (*x.graph)[id];
     if (node.is_constant || !seen.emplace(id, is_worked).second) continue;
+    if (node.op == Op::loop) return Dependence::data;
     if (node.op == Op::input) {
       if (is_worked || !is_parameter(node)) return Dependence::data;
       found = Dependence::parameters;
@@ -230,6 +241,24 @@ Dependence dependence_of(Value x) {
     }
   }
   return found;
+}
+
+bool is_foldable(Value x) {
+  const auto count = [](const Node& node) { return static_cast<double>(product(node.shape).constant()); };
+  double held = 0;
+  double largest = 0;
+  std::set<NodeId> seen;
+  for (std::vector pending{x.id}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (!seen.insert(id).second) continue;
+    const Node& node = (*x.graph)[id];
+    if (node.op == Op::literal || node.op == Op::weight) held += count(node);
+    largest = std::max(largest, count(node));
+    pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+  }
+  return count(x.node()) <= limits::kHostElements &&
+         largest <= limits::kFoldedGrowth * held + limits::kHostElements;
 }
 
 bool is_inside_loop(Value x) {
@@ -266,7 +295,10 @@ Shape host_dims(Value x) {
 }
 
 Tensor host_tensor(Value x) {
-  if (x.node().is_constant) return evaluate_constant(*x.graph, x.id);
+  if (x.node().is_constant) {
+    if (!is_foldable(x)) refuse_as_too_large(x);
+    return evaluate_constant(*x.graph, x.id);
+  }
   if (dependence_of(x) == Dependence::data) return read_measures(x);
   const Shape values = SymbolicEvaluator(*x.graph).run(x);
   if (!is_static(values)) throw NeedsFacts{};

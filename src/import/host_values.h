@@ -13,6 +13,8 @@ enum class Dependence : std::uint8_t {
 };
 
 Dependence dependence_of(Value x);
+// Whether import may compute this constant: neither it nor what it is made from is too large.
+bool is_foldable(Value x);
 // Whether it comes from a value that a loop op carries, and so cannot be measured.
 bool is_inside_loop(Value x);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "graph/ops.h"
 #include "kernels/elements.h"
@@ -156,9 +157,9 @@ class Fuser {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
       if (!nodes_[id].live) continue;
-      ensure(node.dtype != DType::f64 &&
-                 ((node.op != Op::loop && !is_listing(node.op)) || fusion_.is_weight[id]),
-             "f64, loops and listings are on the CPU");
+      ensure(
+          node.dtype != DType::f64 && node.op != Op::loop && (!is_listing(node.op) || fusion_.is_weight[id]),
+          "f64, loops and listings are on the CPU");
       if (node.op == Op::input || fusion_.is_weight[id]) {
         const bool padded = target_.draws && node.op != Op::input && byte_width(node.dtype) == 4;
         fusion_.storage[id] = Storage{node.dtype, padded ? with_rows_in_texels(node.shape) : node.shape};
@@ -363,7 +364,6 @@ class Fuser {
 std::vector<bool> find_weights(const Graph& graph) { return WeightFinder().update(graph); }
 
 const std::vector<bool>& WeightFinder::update(const Graph& graph) {
-  constexpr double kAlwaysSmall = 1 << 16;
   const auto first = static_cast<NodeId>(weights_.size());
   foldable_.resize(graph.size());
   weights_.resize(graph.size());
@@ -372,9 +372,13 @@ const std::vector<bool>& WeightFinder::update(const Graph& graph) {
   for (NodeId id = first; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (!node.is_constant) continue;
-    if (node.op == Op::literal || node.op == Op::weight) source_[id] = count(id);
+    if (node.op == Op::literal || node.op == Op::weight) held_ += source_[id] = count(id);
     for (const NodeId operand : node.operands) source_[id] += source_[operand];
-    const auto modest = [&](NodeId part) { return count(part) <= 4 * source_[id] + kAlwaysSmall; };
+    // A value that is used twice is counted twice, and a chain of those would count without bound.
+    source_[id] = std::min(source_[id], limits::kFoldedGrowth * held_);
+    const auto modest = [&](NodeId part) {
+      return count(part) <= limits::kFoldedGrowth * source_[id] + limits::kFoldedElements;
+    };
     const auto usable = [&](NodeId operand) { return foldable_[operand] && modest(operand); };
     const bool computable = std::ranges::all_of(node.operands, usable);
     weights_[id] = computable && modest(id) && node.op != Op::broadcast && splat_of(graph, id) == nullptr;

@@ -34,6 +34,7 @@ class WeightFinder {
   std::vector<bool> foldable_;
   std::vector<bool> weights_;
   std::vector<double> source_;  // the elements of the literals and weights below each node
+  double held_ = 0;             // and of all so far
 };
 
 // Of the boundary, only the formats of the outputs matter. `caches` are those that may grow in place.

@@ -29,6 +29,17 @@ Value split_long_concat(Value x, std::ptrdiff_t limit) {
   return concat(pieces, x.node().axes[0]);
 }
 
+// Each view may double the length of an address, and takes a level of the stack to lower.
+Value cut_long_views(Value x) {
+  constexpr int kMostViews = 16;
+  if (x.node().is_constant) return x;
+  Value below = x;
+  for (int count = 0; count < kMostViews; ++count, below = below.operand(0)) {
+    if (!is_view(below.op())) return x;
+  }
+  return x.op() == Op::broadcast ? x : retile(x);
+}
+
 // One fragment walks a whole row, so a long one is reduced in stages: that keeps the GPU full, each
 // fragment short, and a sum accurate.
 Value reduce_in_stages(Fn fn, Value x, Ints axes) {
@@ -96,14 +107,15 @@ Graph hide_step_offsets(Graph graph) {
 }  // namespace
 
 Graph prepare_for(const Graph& graph, const Target& target) {
-  if (target.is_cpu) return rewrite(graph, [](Value x, const Rewriter&) { return split_into_phases(x); });
+  if (target.is_cpu)
+    return rewrite(graph, [](Value x, const Rewriter&) { return cut_long_views(split_into_phases(x)); });
   WeightFinder weights;
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));
     if (x.op() == Op::scatter && !(x.node().is_constant && weights.update(*x.graph)[x.id])) {
       return scatter_by_search(x);
     }
-    return split_long_concat(x, target.bindings - 1);
+    return cut_long_views(split_long_concat(x, target.bindings - 1));
   });
   // A fragment would expand a weight for each result, as it shares nothing.
   if (!target.draws) result = keep_weights_packed(result);

@@ -38,7 +38,7 @@ class Splitter {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       Placed& own = nodes_[id];
-      own.varies = node.op == Op::input;
+      own.varies = node.op == Op::input || node.op == Op::loop;
       own.earliest = after_measures(id);
       for (const NodeId operand : node.operands) {
         own.level = std::max(own.level, nodes_[operand].level);
@@ -105,7 +105,7 @@ class Splitter {
 
   struct Placed {
     int level = kAnywhere;
-    bool varies = false;  // with the inputs
+    bool varies = false;  // with the inputs, or comes from a loop, which runs only once
     int earliest = 0;     // the first level at which its sizes are known
   };
 

@@ -34,7 +34,7 @@ Dim slice_bound(Graph& graph, const Dim& given, const Dim& size, const Dim& low,
 Value replace_known_rows(Value x, Value rows, Value updates) {
   const Value turns = along_axis(iota(*x.graph, DType::i32, rows.dim(0)), 0, 2);
   const Value sources = scatter(Fn::second, broadcast(scalar_like(turns, -1), {x.dim(0), 1}), rows, turns);
-  const Value last = literal(*x.graph, host_tensor(sources));
+  const Value last = is_foldable(sources) ? literal(*x.graph, host_tensor(sources)) : sources;
   return select(is_negative(last), x, take_along(updates, last, 0, x.shape()));
 }
 
@@ -54,7 +54,7 @@ Value slice_between(Value x, std::int64_t axis, const Dim& from, const Dim& to, 
 }
 
 Value checked_indexes(Value indexes, const Dim& size) {
-  if (!indexes.node().is_constant || !is_signed_int(indexes.dtype())) return indexes;
+  if (!indexes.node().is_constant || !is_signed_int(indexes.dtype()) || !is_foldable(indexes)) return indexes;
   const Ints values = elements<std::int64_t>(host_tensor(indexes));
   if (values.empty()) return indexes;
   const auto [low, high] = std::ranges::minmax(values);
@@ -70,7 +70,7 @@ Value checked_indexes(Value indexes, const Dim& size) {
 Value take_checked(Value x, Value indexes, std::int64_t axis) {
   checked_indexes(indexes, x.dim(axis));
   const Value taken = take(x, indexes, axis);
-  if (!indexes.node().is_constant || product(indexes.shape()) != 1) return taken;
+  if (!indexes.node().is_constant || product(indexes.shape()) != 1 || !is_foldable(indexes)) return taken;
   // One fixed index is a view.
   const Dim at = host_dims(indexes)[0];
   return reshape(slice_axis(x, axis, at.constant() < 0 ? at + x.dim(axis) : at, 1), taken.shape());

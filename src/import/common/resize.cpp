@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/convert.h"
 #include "base/math.h"
 #include "import/common/functions.h"
 #include "import/common/indexing.h"
@@ -58,7 +59,7 @@ Places open_places(Graph& graph, const Resampling& options, const Dim& input, co
     down = input - 1;
   } else if (axis.scale) {
     if (kind == "half_pixel_symmetric") throw NeedsFacts{};
-    up = static_cast<std::int64_t>(*axis.scale * kDenominator);
+    up = saturate<std::int64_t>(*axis.scale * kDenominator);
     down = kDenominator;
   } else if (options.mode == "nearest" && !options.multiplies) {
     // A ratio that f32 cannot hold moves ties to another pixel, and only fixed_places follows that.
@@ -103,8 +104,8 @@ Value rounds_up(const Resampling& options, const Places& places) {
 
 // The filter is stretched over 1 / scale times as many elements, which lie along an axis of their own.
 Value smooth_axis(Value x, const Resampling& options, std::int64_t axis, const Places& places, float scale) {
-  const auto reach = static_cast<std::int64_t>(std::ceil((options.mode == "linear" ? 1 : 2) / scale));
-  const Value taps = iota(*x.graph, DType::i32, 2 * reach) - static_cast<double>(reach - 1);
+  const auto reach = saturate<std::int64_t>(std::ceil((options.mode == "linear" ? 1 : 2) / scale));
+  const Value taps = iota(*x.graph, DType::i32, Dim(reach) * 2) - static_cast<double>(reach - 1);
   const Value index = along_axis(places.whole, 0, 2) + taps;
   Value weights =
       filter_weight(options, (along_axis(places.part / places.unit, 0, 2) - cast(taps, DType::f32)) * scale);
@@ -162,7 +163,7 @@ Value filter_weight(const Resampling& options, Value distance) {
 
 Dim scaled_size(const Dim& size, float scale) {
   if (std::isnan(scale) || scale <= 0 || scale > 1e6F) invalid("a scale is {}", scale);
-  if (size.is_constant()) return static_cast<std::int64_t>(scale * static_cast<float>(size.constant()));
+  if (size.is_constant()) return saturate<std::int64_t>(scale * static_cast<float>(size.constant()));
   if (scale * kDenominator != std::floor(scale * kDenominator)) throw NeedsFacts{};
   return size * static_cast<std::int64_t>(scale * kDenominator) / kDenominator;
 }

@@ -51,7 +51,7 @@ Value dims_value(Graph& graph, DType dtype, const Shape& dims) {
 }
 
 Value sequence(Value start, Value limit, Value delta, bool divides_in_f64) {
-  const auto number = [](Value x) { return elements<double>(host_tensor(x)).at(0); };
+  const auto number = [](Value x) { return element<double>(host_tensor(reshape(x, {})), 0); };
   const DType dtype = start.dtype();
   Dim length;
   if (is_float(dtype)) {
@@ -61,9 +61,9 @@ Value sequence(Value start, Value limit, Value delta, bool divides_in_f64) {
     if (!(steps < 0x1p62)) invalid("the range never ends");
     length = static_cast<std::int64_t>(std::max(steps, 0.0));
   } else {
-    const std::int64_t step = fixed(host_dims(delta)).at(0);
+    const std::int64_t step = fixed({only_dim(delta)})[0];
     if (step == 0) invalid("the step is zero");
-    const Dim distance = host_dims(limit).at(0) - host_dims(start).at(0);
+    const Dim distance = only_dim(limit) - only_dim(start);
     length = ceil_div(step > 0 ? distance : -distance, checked_mul(step, step > 0 ? 1 : -1));
     if (length.is_constant()) length = max(length, 0);
   }

@@ -1,5 +1,6 @@
 #include "import/mlir/attribute_parser.h"
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "import/mlir/literals.h"
 
@@ -7,8 +8,6 @@ namespace weft::mlir {
 namespace {
 
 using Kind = Attribute::Kind;
-
-constexpr std::size_t kMaxRank = 64;
 
 std::optional<DType> element_dtype(std::string name) {
   for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -73,7 +72,11 @@ std::vector<Type> AttributeParser::results() {
 
 Type AttributeParser::element() {
   if (in_.peek() != '!' && !is_letter(in_.peek())) in_.expected("a type");
+  const Position start = in_.position();
   const std::string name = in_.peek() == '!' ? in_.name() : in_.word();
+  // Only a dialect's types have dots, so this is the next op.
+  if (name == "return" || name == "call" || (name[0] != '!' && contains(name, '.')))
+    in_.error(start, "expected a type");
   if (const Attribute* known = alias(name)) return known->type;
   if (in_.peek() == '<') in_.skip();
   return {.element = name, .dtype = element_dtype(name), .shape = Ints()};
@@ -92,10 +95,11 @@ Type AttributeParser::tensor() {
     const Position start = in_.position();
     const bool open = in_.accept("?");
     const std::int64_t size = open ? 1 : to_integer(in_.digits()).value_or(-1);
-    if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count) ||
-        shape.size() == kMaxRank) {
+    if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count)) {
       in_.error(start, "this tensor is too large");
     }
+    if (shape.size() == limits::kRank)
+      in_.error(start, str("this tensor has more than {} axes", limits::kRank));
     shape.push_back(open ? kOpenSize : size);
     times();
   }

@@ -3,16 +3,13 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/limits.h"
 #include "import/mlir/context.h"
 #include "import/mlir/literals.h"
 #include "import/mlir/parser.h"
 
 namespace weft::mlir {
 namespace {
-
-constexpr int kMaxDepth = 64;
-// Calls are inlined, so a short file could otherwise ask for work without end.
-constexpr std::int64_t kMaxSteps = 1 << 22;
 
 const Operator* find_operator(std::string_view name) {
   static const auto kByName = [] {
@@ -93,7 +90,8 @@ class FunctionImport final : public Importer {
   }
 
   Values run(const Region& region, const Values& arguments, bool on_elements) override {
-    if (++depth_ > kMaxDepth) unsupported("calls and regions are nested more than {} deep", kMaxDepth);
+    if (++depth_ > limits::kNesting)
+      unsupported("calls and regions are nested more than {} deep", limits::kNesting);
     if (region.operations.empty() || !is_return(region.operations.back().name)) {
       invalid("a region must end in a return");
     }
@@ -209,8 +207,8 @@ class FunctionImport final : public Importer {
     graph_.origin = std::make_shared<const std::string>(str("{} at line {}", op.name, op.position.line));
     Values operands;
     try {
-      if (++steps_ > kMaxSteps) {
-        unsupported("with its calls inlined, the function has over {} ops", kMaxSteps);
+      if (++steps_ > limits::kNodes) {
+        unsupported("with its calls inlined, the function has over {} ops", limits::kNodes);
       }
       const Operator* known = find_operator(op.name);
       if (known == nullptr) invalid("it does not belong here");
@@ -247,7 +245,7 @@ class FunctionImport final : public Importer {
   bool on_elements_ = false;
   bool blamed_ = false;
   int depth_ = 0;
-  std::int64_t steps_ = 0;
+  std::int64_t steps_ = 0;  // calls are inlined, so a short file could ask for work without end
 };
 
 }  // namespace

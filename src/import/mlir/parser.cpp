@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "import/mlir/attribute_parser.h"
 #include "import/mlir/literals.h"
@@ -187,15 +188,18 @@ class Parser {
   }
 
   Operation operation() {
-    constexpr std::int64_t kMaxResults = 1 << 16;
     Operation op;
     const Position start = in_.position();
+    if (++operations_ > limits::kNodes)
+      in_.error(start, str("the file has more than {} ops", limits::kNodes));
     std::vector<std::pair<std::string, std::vector<Slot>>> names;
     if (in_.peek() == '%') {
       in_.list("=", [&] {
         names.emplace_back(value_name(), std::vector<Slot>());
         std::int64_t count = in_.accept(":") ? to_integer(in_.digits()).value_or(0) : 1;
-        if (count < 1 || count > kMaxResults - std::ssize(op.results)) in_.error(start, "too many results");
+        if (count < 1 || count > limits::kNodes - slots_) {
+          in_.error(start, str("a file may have 1 to {} results", limits::kNodes));
+        }
         for (; count > 0; --count) {
           names.back().second.push_back(slots_);
           op.results.push_back(slots_++);
@@ -485,6 +489,7 @@ class Parser {
   Module module_;
   std::vector<Scope> scopes_{1};
   Slot slots_ = 0;
+  std::int64_t operations_ = 0;
 };
 
 }  // namespace

@@ -1,10 +1,11 @@
 #include "import/mlir/scanner.h"
 
+#include "base/limits.h"
+
 namespace weft::mlir {
 namespace {
 
 constexpr std::int64_t kWindowBytes = 1 << 16;
-constexpr int kMaxNesting = 64;
 // A line may hold megabytes of weights, so a message shows this much on each side of the fault.
 constexpr std::int64_t kShownBytes = 100;
 
@@ -16,6 +17,19 @@ std::int64_t line_start(const Source& source, std::int64_t offset) {
     offset = first;
   }
   return 0;
+}
+
+std::string_view comma_hint(const Source& source, std::int64_t offset) {
+  const std::int64_t first = std::max<std::int64_t>(offset - kShownBytes, 0);
+  const std::string before = source.text(first, offset - first);
+  const std::string after = source.text(offset, kShownBytes) + '\n';
+  const std::size_t last = before.find_last_not_of(" \t\r\n");
+  const std::string rest = after[0] == ',' || last == std::string::npos ? after : before.substr(last) + after;
+  // A comma at the fault or just before it, and then the end of a line or of a list.
+  if (rest[0] == ',' && rest.find_first_of("\r\n)]}>:=") == rest.find_first_not_of(" \t", 1)) {
+    return " (remove the trailing comma)";
+  }
+  return {};
 }
 
 }  // namespace
@@ -38,14 +52,12 @@ char Scanner::move_window(std::int64_t offset) {
 Position Scanner::position() {
   for (bool in_comment = false; here_.offset < source_->size(); ++here_.offset) {
     const char c = at(here_.offset);
-    if (c == '\n') {
+    if (c == '\n' || (c == '\r' && at(here_.offset + 1) != '\n')) {
       ++here_.line;
-      in_comment = false;
-    } else if (c == '\r') {
       in_comment = false;
     } else if (c == '/' && at(here_.offset + 1) == '/') {
       in_comment = true;
-    } else if (!in_comment && c != ' ' && c != '\t') {
+    } else if (!in_comment && c != ' ' && c != '\t' && c != '\r') {
       break;
     }
   }
@@ -187,8 +199,8 @@ void Scanner::error(Position position, const std::string& message) const {
   for (char& c : line) {
     if (c < ' ' || c > '~') c = c == '\t' || c == '\r' ? ' ' : '?';
   }
-  invalid("{}: {}.\n{}\n{}^", place(*source_, position), message, line,
-          std::string(position.offset - first, ' '));
+  invalid("{}: {}{}.\n{}\n{}^", place(*source_, position), message, comma_hint(*source_, position.offset),
+          line, std::string(position.offset - first, ' '));
 }
 
 void Scanner::expected(std::string_view what) {
@@ -205,8 +217,8 @@ void Scanner::expected(std::string_view what) {
 }
 
 Scanner::Nested::Nested(Scanner& scanner) : scanner_(scanner) {
-  if (++scanner.depth_ > kMaxNesting) {
-    scanner.error(scanner.position(), str("this is nested more than {} deep", kMaxNesting));
+  if (++scanner.depth_ > limits::kNesting) {
+    scanner.error(scanner.position(), str("this is nested more than {} deep", limits::kNesting));
   }
 }
 

@@ -1,4 +1,5 @@
 // If, Loop and Scan.
+#include "base/limits.h"
 #include "import/common/indexing.h"
 #include "import/control_flow.h"
 #include "import/host_values.h"
@@ -134,7 +135,7 @@ Ints one_each(Context& c, std::string_view name, std::size_t count) {
 Items scan_rows(Context& c, const Items& items, const std::optional<Dim>& length) {
   const GraphProto& body = c.body("body");
   const std::int64_t scanned = c.integer("num_scan_inputs");
-  const std::int64_t states = std::ssize(items) - scanned;
+  const std::int64_t states = checked_sub(std::ssize(items), scanned);
   if (scanned < 1 || states < 0 || std::ssize(body.outputs) < states) {
     invalid("num_scan_inputs is {}", scanned);
   }
@@ -173,9 +174,11 @@ Items scan_batches(Context& c) {
   const Values inputs = tensors_of(std::span(c.items).subspan(std::min<std::size_t>(1, c.items.size())));
   if (inputs.empty() || inputs.back().rank() < 2) invalid("expected a batch of sequences");
   const Dim longest = inputs.back().dim(1);
-  const Shape lengths = c.has(std::size_t{0}) ? c.dims(0) : Shape(fixed({inputs.back().dim(0)})[0], longest);
-  const std::int64_t states = std::ssize(inputs) - c.integer("num_scan_inputs");
-  if (lengths.empty() || inputs.back().dim(0) != std::ssize(lengths)) invalid("the lengths are {}", lengths);
+  const std::int64_t batches = fixed({inputs.back().dim(0)})[0];
+  if (batches > limits::kNodes) unsupported("it unfolds to more than {} nodes", limits::kNodes);
+  const Shape lengths = c.has(std::size_t{0}) ? c.dims(0) : Shape(batches, longest);
+  const std::int64_t states = checked_sub(std::ssize(inputs), c.integer("num_scan_inputs"));
+  if (lengths.empty() || batches != std::ssize(lengths)) invalid("the lengths are {}", lengths);
   std::vector<Values> pieces(c.body("body").outputs.size());
   for (std::int64_t batch = 0; batch < std::ssize(lengths); ++batch) {
     if (fixed({longest - lengths[batch]})[0] < 0) invalid("the lengths are {}", lengths);

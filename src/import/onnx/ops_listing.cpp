@@ -61,7 +61,7 @@ Results non_max_suppression(Context& c) {
   const auto limit = [&](std::size_t input, double fallback) {
     return reshape(c.has(input) ? c[input] : scalar(c.graph, DType::f32, fallback), {1});
   };
-  const Dim most = c.has(2) ? max(min(c.dims(2).at(0), highest_int(DType::i32)), 0) : 0;
+  const Dim most = c.has(2) ? max(min(only_dim(c[2]), highest_int(DType::i32)), 0) : 0;
   const Value limits = concat({limit(3, 0), limit(4, -std::numeric_limits<double>::infinity())}, 0);
   return coordinates_of(found_in(suppress(boxes, c[1], limits, most)), c[1].shape(), 1);
 }

@@ -138,7 +138,7 @@ Value less_zero_point(Context& c, Value x, std::size_t zero, std::int64_t axis) 
 Value exact_product(Context& c, std::string_view op_type, Value a, Value b, const Dim& depth) {
   constexpr std::int64_t kExact = 1 << 24;
   const auto product_with = [&](Value left) { return cast(c.as(op_type, {left, b}), DType::i32); };
-  if (c.surroundings.is_only_cast_to_float(c.node.outputs.at(0))) return product_with(a);
+  if (c.wants(0) && c.surroundings.is_only_cast_to_float(c.node.outputs[0])) return product_with(a);
   const std::int64_t largest = kExact / std::max<std::int64_t>(checked_mul(fixed({depth})[0], 255), 1);
   if (largest < 1) unsupported("a sum of {} products cannot be kept exact", depth);
   const auto base = static_cast<double>(std::bit_floor(static_cast<std::uint64_t>(largest)) * 2);

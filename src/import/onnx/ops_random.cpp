@@ -63,7 +63,7 @@ Results dropout(Context& c) {
   c.ignore("ratio");
   c.ignore("seed");
   const Value x = c[0];
-  if (!c.has(2) || (c[2].node().is_constant && c.numbers(2).at(0) == 0)) {
+  if (!c.has(2) || (c[2].node().is_constant && c.numbers(2) == std::vector{0.0})) {
     return {x, broadcast(scalar(c.graph, c.opset < 10 ? x.dtype() : DType::boolean, 1), x.shape())};
   }
   const Value given = c.has(1) ? cast(reshape(c[1], {}), DType::f32) : scalar(c.graph, DType::f32, 0.5);

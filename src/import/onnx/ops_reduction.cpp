@@ -173,7 +173,7 @@ Results lp_norm(Context& c) {
 Results lrn(Context& c) {
   const Value x = c[0];
   const std::int64_t size = c.integer("size");
-  if (x.rank() < 2) invalid("expected channels");
+  if (x.rank() < 2 || size < 1) invalid("expected channels and a positive size");
   const Value squares = reshape(x * x, {x.dim(0), x.dim(1), product(std::span(x.shape()).subspan(2))});
   const Value sums = reshape(
       pool(Fn::add, squares, {{.size = size, .before = (size - 1) / 2, .after = size / 2}}), x.shape());

@@ -23,7 +23,7 @@ std::vector<ResizedAxis> from_sizes(Value x, const Ints& axes, const Shape& size
   if (sizes.size() != axes.size()) invalid("expected {} sizes, not {}", axes.size(), sizes.size());
   std::vector<ResizedAxis> plan;
   for (std::size_t i = 0; i < axes.size(); ++i) plan.push_back({axes[i], sizes[i], std::nullopt});
-  if (policy == "stretch") return plan;
+  if (policy == "stretch" || plan.empty()) return plan;
   if (policy != "not_larger" && policy != "not_smaller") invalid("keep_aspect_ratio_policy is '{}'", policy);
   const auto length = [](const Dim& dim) { return static_cast<float>(fixed({dim})[0]); };
   std::vector<float> ratios;

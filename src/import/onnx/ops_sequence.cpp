@@ -7,7 +7,7 @@ namespace {
 // `spare` is 1 where the position may be that past the end. The default is the last.
 std::ptrdiff_t position_in(Context& c, std::size_t input, std::int64_t spare) {
   const std::int64_t length = std::ssize(c.item(0).as_sequence());
-  const std::int64_t given = c.has(input) ? fixed(c.dims(input)).at(0) : length - 1 + spare;
+  const std::int64_t given = c.has(input) ? fixed({only_dim(c[input])})[0] : length - 1 + spare;
   if (given < -length || given >= length + spare || length + spare == 0) {
     invalid("a sequence of {} has no position {}", length, given);
   }

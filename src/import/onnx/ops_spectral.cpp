@@ -59,7 +59,7 @@ Results stft(Context& c) {
                                                        : size});
   const std::int64_t step = sizes[0];
   const std::int64_t length = sizes[1];
-  if (step < 1 || (length - size - 1).is_nonnegative()) {
+  if (step < 1 || length < 1 || (length - size - 1).is_nonnegative()) {
     invalid("frames of {} every {} do not fit {}", length, step, size);
   }
   c.graph.assume({Condition::Kind::nonnegative, size - length});

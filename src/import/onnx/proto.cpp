@@ -3,6 +3,7 @@
 
 #include <charconv>
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "import/onnx/order.h"
 
@@ -71,6 +72,8 @@ AttributeProto parse_attribute(Message m) {
 }
 
 NodeProto parse_node(Message m) {
+  if (++m.file().nodes > limits::kNodes)
+    unsupported("{} has more than {} nodes.", m.file().source.name(), limits::kNodes);
   NodeProto node;
   while (m.next()) {
     switch (m.field()) {

@@ -2,19 +2,17 @@
 
 #include <set>
 
+#include "base/limits.h"
+
 namespace weft::onnx {
 namespace {
-
-constexpr int kMaxNesting = 64;
-// Functions that call each other could otherwise make a small file take for ever.
-constexpr std::int64_t kMaxVisits = 1 << 22;
 
 struct Walk {
   Graph& graph;
   const ModelProto& model;
   const Files& files;
   int depth = 0;
-  std::int64_t visits = 0;
+  std::int64_t visits = 0;  // functions that call each other could make a small file take for ever
 };
 
 std::string item_text(const Item& item) {
@@ -109,7 +107,8 @@ class Scope final : public Surroundings {
   }
 
   Items run(const Items& arguments) {
-    if (walk_.depth > kMaxNesting) invalid("bodies and functions nest more than {} deep", kMaxNesting);
+    if (walk_.depth > limits::kNesting)
+      invalid("bodies and functions nest more than {} deep", limits::kNesting);
     const auto origin = walk_.graph.origin;
     for (std::size_t i = 0; i < arguments.size(); ++i) values_[proto_.inputs[i].name] = arguments[i];
     for (const NodeProto& node : proto_.nodes) visit(node);
@@ -162,7 +161,7 @@ class Scope final : public Surroundings {
     walk_.graph.origin = std::make_shared<const std::string>(origin);
     Items operands;
     try {
-      if (++walk_.visits > kMaxVisits) unsupported("it unfolds to more than {} nodes", kMaxVisits);
+      if (++walk_.visits > limits::kNodes) unsupported("it unfolds to more than {} nodes", limits::kNodes);
       for (const std::string& operand : node.inputs) operands.push_back(lookup(operand));
       const auto refers = [](const AttributeProto& attribute) { return !attribute.reference.empty(); };
       const Items results = std::ranges::any_of(node.attributes, refers)

@@ -1,5 +1,7 @@
 #include "import/onnx/wire.h"
 
+#include "base/limits.h"
+
 namespace weft::onnx {
 namespace {
 
@@ -7,7 +9,8 @@ constexpr int kVarint = 0;
 constexpr int kFixed64 = 1;
 constexpr int kDelimited = 2;
 constexpr int kFixed32 = 5;
-constexpr int kMaxDepth = 100;
+// A body is a graph in an attribute of a node.
+constexpr int kMaxDepth = 3 * limits::kNesting + 8;
 
 }  // namespace
 
@@ -21,7 +24,7 @@ std::uint8_t WireFile::byte(std::int64_t offset) {
 
 Message::Message(WireFile& file, ByteRange range, int depth)
     : file_(&file), position_(range.offset), end_(range.offset + range.size), depth_(depth) {
-  if (depth > kMaxDepth) invalid("{} nests more than {} levels deep.", file.source.name(), kMaxDepth);
+  if (depth > kMaxDepth) invalid("{} nests more than {} levels deep.", file.source.name(), limits::kNesting);
 }
 
 void Message::damaged() const {
@@ -79,7 +82,7 @@ ByteRange Message::bytes() const {
 }
 
 std::string Message::text() const {
-  std::string text(bytes().size, '\0');
+  std::string text(to_size(bytes().size), '\0');
   for (std::int64_t i = 0; i < payload_.size; ++i) {
     text[i] = static_cast<char>(file_->byte(payload_.offset + i));
   }
@@ -101,7 +104,7 @@ void Message::append_to(Ints& values) const {
 void Message::append_to(std::vector<float>& values) const {
   if (bytes().size % 4 != 0) damaged();
   const std::size_t known = values.size();
-  values.resize(known + payload_.size / 4);
+  values.resize(to_size(std::ssize(values) + payload_.size / 4, 4));
   file_->source.read(payload_.offset, std::as_writable_bytes(std::span(values).subspan(known)));
 }
 

@@ -22,6 +22,7 @@ class WireFile {
   std::uint8_t byte(std::int64_t offset);
 
   const Source& source;
+  std::int64_t nodes = 0;  // read so far
 
  private:
   std::array<std::byte, 4096> window_{};
@@ -35,6 +36,7 @@ class Message {
 
   bool next();
   int field() const { return field_; }
+  WireFile& file() const { return *file_; }
 
   std::int64_t integer() const;
   std::string text() const;

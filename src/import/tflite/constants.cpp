@@ -1,5 +1,6 @@
 #include "import/tflite/constants.h"
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "import/common/packing.h"
 
@@ -8,7 +9,6 @@ namespace {
 
 // Larger constants stay in the file until a device asks for them.
 constexpr std::int64_t kMaxLoadedElements = 4096;
-constexpr std::int64_t kMaxSparseElements = 1 << 28;
 constexpr std::size_t kMaxSparseLevels = 16;
 
 Value load_dense(Graph& graph, const SourcePtr& source, const TensorInfo& tensor, DType dtype,
@@ -38,7 +38,7 @@ class Densifier {
     const std::size_t rank = tensor.shape.size();
     require(levels.size() == rank + block_map.size() && levels.size() <= kMaxSparseLevels &&
             std::ranges::is_permutation(order, range(0, std::ssize(levels))));
-    if (product(tensor.shape) > kMaxSparseElements) {
+    if (product(tensor.shape) > limits::kHostElements + limits::kSparseGrowth * tensor.data.size) {
       unsupported("a sparse tensor of {} is too large", tensor.shape);
     }
     Ints sizes = tensor.shape;

@@ -1,9 +1,10 @@
 #include "import/tflite/model.h"
 
 #include <cmath>
+#include "base/limits.h"
 #include "import/tflite/schema.h"
 
-#include "import/tflite/vectors.h"
+#include "program/file/lists.h"
 
 namespace weft::tflite {
 namespace {
@@ -90,7 +91,13 @@ class Parser {
     return {static_cast<std::int64_t>(offset), static_cast<std::int64_t>(size)};
   }
 
-  TensorInfo tensor(const fb::Tensor& table) const {
+  // Lists may share their tables, so a small file can hold any number.
+  void count(std::int64_t& seen, std::string_view what) const {
+    if (++seen > limits::kNodes) unsupported("{} has more than {} {}.", source_.name(), limits::kNodes, what);
+  }
+
+  TensorInfo tensor(const fb::Tensor& table) {
+    count(tensor_count_, "tensors");
     TensorInfo info{.name = text_of(table.name()),
                     .type = static_cast<std::uint8_t>(table.type()),
                     .shape = copy_of<std::int64_t>(table.shape()),
@@ -113,7 +120,8 @@ class Parser {
     return info;
   }
 
-  Operation operation(const fb::Operator& table) const {
+  Operation operation(const fb::Operator& table) {
+    count(operation_count_, "nodes");
     const fb::Code& code = *codes_[checked_index(table.code(), codes_.size(), "operator code")];
     // The code was once a byte, and older files have only that.
     const fb::Builtin builtin = std::max(code.builtin(), static_cast<fb::Builtin>(code.small_builtin()));
@@ -130,7 +138,7 @@ class Parser {
     return op;
   }
 
-  Subgraph subgraph(const fb::Subgraph& table) const {
+  Subgraph subgraph(const fb::Subgraph& table) {
     Subgraph result{read_each(table.tensors(), [&](const fb::Tensor& each) { return tensor(each); }),
                     copy_of<std::int64_t>(table.inputs()), copy_of<std::int64_t>(table.outputs()),
                     read_each(table.operators(), [&](const fb::Operator& each) { return operation(each); })};
@@ -159,6 +167,8 @@ class Parser {
   std::vector<Bytes> buffers_;
   std::vector<const fb::Code*> codes_;
   std::size_t subgraph_count_ = 0;
+  std::int64_t tensor_count_ = 0;
+  std::int64_t operation_count_ = 0;
 };
 
 }  // namespace

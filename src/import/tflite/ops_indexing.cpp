@@ -136,7 +136,8 @@ Results dilate(Context& c) {
   Ints gaps = fixed(c.dims(1));
   if (std::ssize(gaps) != c[0].rank()) invalid("expected {} dilations, not {}", c[0].rank(), gaps);
   for (std::int64_t& gap : gaps) {
-    if (--gap < 0) invalid("dilations must be positive");
+    if (gap < 1) invalid("dilations must be positive");
+    --gap;
   }
   return pad_with_gaps(c[0], Shape(gaps.size()), Shape(gaps.size()), gaps, reshape(c[2], {}));
 }

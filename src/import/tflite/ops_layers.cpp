@@ -84,7 +84,7 @@ Value depthwise_filter(Value weights) {
 
 // The gradient of a convolution from `wanted` to x. The filter is [inputs, outputs, window...].
 Value convolve_back(const Options& o, Value x, Value filter, const Shape& wanted) {
-  if (x.rank() != filter.rank()) invalid("the filter and the input differ in rank");
+  if (x.rank() != filter.rank() || x.rank() < 3) invalid("the filter does not fit the input");
   const Ints sizes = fixed({filter.shape().begin() + 2, filter.shape().end()});
   std::vector<WindowAxis> window = read_window(o, wanted, sizes);
   for (int d = 0; d < std::ssize(window); ++d) {

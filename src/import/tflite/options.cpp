@@ -1,7 +1,7 @@
 #include "import/tflite/options.h"
 
 #include "import/tflite/schema.h"
-#include "import/tflite/vectors.h"
+#include "program/file/lists.h"
 
 namespace weft::tflite {
 namespace {

@@ -2,13 +2,12 @@
 
 #include <set>
 
+#include "base/limits.h"
 #include "import/tflite/constants.h"
 #include "import/tflite/context.h"
 
 namespace weft::tflite {
 namespace {
-
-constexpr int kMaxNesting = 16;
 
 const Operator* find_operator(const Operation& op) {
   // Only the builtins' names are in capitals.
@@ -38,6 +37,7 @@ struct Walk {
   const SourcePtr& source;
   const ParsedModel& model;
   Refusals refusals;
+  std::int64_t visits = 0;
 };
 
 // Notes the operators that have no importer, in all that the subgraph can reach.
@@ -64,7 +64,7 @@ class Frame {
       : walk_(walk), subgraph_(walk.model.subgraphs[index]), depth_(depth) {}
 
   Values run(const Values& arguments) {
-    if (depth_ > kMaxNesting) invalid("subgraphs call each other more than {} deep", kMaxNesting);
+    if (depth_ > limits::kNesting) invalid("subgraphs call each other more than {} deep", limits::kNesting);
     if (arguments.size() != subgraph_.inputs.size()) {
       invalid("a subgraph takes {} values, but gets {}", subgraph_.inputs.size(), arguments.size());
     }
@@ -158,6 +158,7 @@ class Frame {
   }
 
   void visit(const Operation& op) {
+    if (++walk_.visits > limits::kNodes) unsupported("it unfolds to more than {} nodes", limits::kNodes);
     const auto origin = std::make_shared<const std::string>(str("{} '{}'", op.name, place_of(subgraph_, op)));
     walk_.graph.origin = origin;
     const auto call = [&](std::int64_t callee, const Values& arguments) {

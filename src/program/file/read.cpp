@@ -1,4 +1,5 @@
 #include "program/file/container.h"
+#include "program/file/lists.h"
 #include "program/file/stored_graph.h"
 #include "program/file/weft_file.h"
 #include "weft_generated.h"
@@ -14,9 +15,10 @@ std::vector<Declaration> read_declarations(
         declarations.emplace_back(each->name()->str(), stored_dtype(each->dtype()->string_view()));
     if (each->sizes() == nullptr) continue;
     std::vector<DeclaredDim>& dims = declaration.shape.emplace();
-    for (std::uint32_t d = 0; d < each->sizes()->size(); ++d) {
+    const Ints sizes = copy_of<std::int64_t>(each->sizes());
+    for (std::uint32_t d = 0; d < sizes.size(); ++d) {
       const bool is_named = each->names() != nullptr && d < each->names()->size();
-      dims.push_back({each->sizes()->Get(d), is_named ? each->names()->Get(d)->str() : ""});
+      dims.push_back({sizes[d], is_named ? each->names()->Get(d)->str() : ""});
     }
   }
   return declarations;

@@ -1,7 +1,9 @@
 #include "program/file/stored_graph.h"
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "graph/listings.h"
+#include "program/file/lists.h"
 #include "weft_generated.h"
 
 namespace weft {
@@ -9,7 +11,7 @@ namespace {
 
 template <class T>
 std::vector<T> items_of(const flatbuffers::Vector<T>* list) {
-  return list == nullptr ? std::vector<T>() : std::vector<T>(list->begin(), list->end());
+  return copy_of<T>(list);
 }
 
 template <class T>
@@ -161,6 +163,7 @@ class FunctionReader {
     }
     for (const stored::Graph* graph : *function_.graphs()) {
       graphs_.push_back(std::make_shared<Graph>(read_graph(*graph)));
+      check_nesting(*graphs_.back());
     }
     Graph graph = std::move(*item(graphs_, graphs_.size() - 1));
     for (const Condition& condition : assumptions_) graph.assume(condition);
@@ -169,11 +172,29 @@ class FunctionReader {
   }
 
  private:
+  struct Extent {
+    std::int64_t nodes = 0;
+    int depth = 0;
+  };
+
   void require(const Condition& condition) {
     if (condition.value.is_constant() && !condition.holds({})) {
       invalid("it was compiled for other sizes. Compile it again with --dim or --input");
     }
     if (!contains(assumptions_, condition)) assumptions_.push_back(condition);
+  }
+
+  // Passes go into a body once for each result of its loop, so a few graphs could keep them busy for ever.
+  void check_nesting(const Graph& graph) {
+    constexpr std::int64_t kMostUnfolded = 64 * limits::kNodes;
+    Extent own{.nodes = graph.size()};
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      if (!graph[id].body) continue;
+      const Extent& body = extents_[graph[id].body.get()];
+      own = {own.nodes + body.nodes, std::max(own.depth, body.depth + 1)};
+    }
+    if (own.nodes > kMostUnfolded || own.depth > limits::kNesting) invalid("its loops nest too deeply");
+    extents_[&graph] = own;
   }
 
   Dim measured(std::int64_t position) const {
@@ -309,6 +330,7 @@ class FunctionReader {
   std::vector<int> depths_;
   std::vector<Condition> assumptions_;
   std::vector<std::shared_ptr<Graph>> graphs_;
+  std::map<const Graph*, Extent> extents_;
 };
 
 }  // namespace

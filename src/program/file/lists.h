@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace weft::tflite {
+namespace weft {
 
 // Writers do not all align their 64-bit numbers.
 template <class To, class From>
@@ -33,4 +33,4 @@ auto read_each(const flatbuffers::Vector<flatbuffers::Offset<Table>>* list, cons
 
 inline std::string text_of(const flatbuffers::String* text) { return text != nullptr ? text->str() : ""; }
 
-}  // namespace weft::tflite
+}  // namespace weft
