@@ -10,8 +10,10 @@ target_compile_options(weft_tests PRIVATE -O0)
 add_executable(weft_calls models/calls.cpp)
 target_link_libraries(weft_calls PRIVATE weft_cli)
 
-# Only what runs on several threads is built again for ThreadSanitizer, which cannot be mixed with the other two.
-if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
+  add_subdirectory(fuzz)
+else()
+  # Only what runs on several threads is built again for ThreadSanitizer, which cannot be mixed with the other two.
   file(GLOB threaded CONFIGURE_DEPENDS threads/*.cpp ../src/simd/*.cpp ../src/device/cpu/*.cpp ../src/cpu/device.cpp)
   add_executable(weft_thread_tests ${threaded} support/support.cpp)
   target_include_directories(weft_thread_tests PRIVATE . $<TARGET_PROPERTY:weft_device,INTERFACE_INCLUDE_DIRECTORIES>)

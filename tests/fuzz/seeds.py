@@ -1,0 +1,98 @@
+"""Writes the small files that each fuzzer starts from, made of the other tests' cases, under a folder."""
+
+import io
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+sys.path += [str(Path(__file__).parents[2] / each) for each in ("tests/models", "bench")]
+
+import hosts
+import test_conformance
+import test_control_flow
+import test_malformed
+import test_mlir_text
+import test_quantised
+import test_stablehlo_jax
+import test_transformer_operators
+import tflite_cases
+import tflite_models
+
+LARGEST_SEED = 8192
+
+
+def with_parameters_fixed(case: Path) -> onnx.ModelProto:
+    """Most node tests take their axes and sizes as inputs, where a fuzzer could not change them."""
+    model = onnx.load(case / "model.onnx")
+    for position, value in enumerate(model.graph.input):
+        if value.type.tensor_type.elem_type == onnx.TensorProto.INT64:
+            tensor = onnx.load_tensor(case / f"test_data_set_0/input_{position}.pb")
+            tensor.name = value.name
+            model.graph.initializer.append(tensor)
+    return model
+
+
+def onnx_files() -> Iterator[bytes]:
+    seen = set()
+    for case in sorted(test_conformance.NODE_TESTS.iterdir()):
+        if "expanded" in case.name:
+            continue
+        model = with_parameters_fixed(case)
+        kind = str([(node.op_type, len(node.input), [a.name for a in node.attribute]) for node in model.graph.node])
+        if kind not in seen:
+            seen.add(kind)
+            yield model.SerializeToString()
+    for module in (test_control_flow, test_quantised, test_transformer_operators):
+        yield from (model.SerializeToString() for model, *_ in module.SUITE.cases.values())
+
+
+def tflite_files() -> Iterator[bytes]:
+    return (tflite_models.write(*outputs).pack() for outputs in tflite_cases.CASES.values())
+
+
+def mlir_files() -> Iterator[bytes]:
+    yield test_mlir_text.FORMS.encode()
+    with tempfile.TemporaryDirectory() as folder:
+        for function, *inputs in test_stablehlo_jax.OPS.values():
+            yield test_stablehlo_jax.lower(Path(folder, "m.mlir"), function, inputs).read_bytes()
+
+
+def weft_files() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(hosts.ROOT.glob("tests/stored/*/*.weft")))
+    with tempfile.TemporaryDirectory() as folder:
+        for model in list(onnx_files())[::4]:
+            Path(folder, "m.onnx").write_bytes(model)
+            command = [hosts.BUILD / "native/weft", "compile", "m.onnx", "-o", "m.weft"]
+            if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0:
+                yield Path(folder, "m.weft").read_bytes()
+
+
+def npy_files() -> Iterator[bytes]:
+    square = np.arange(6).reshape(2, 3)
+    for array in (square, square > 2, square.astype(">f4"), np.asfortranarray(square, "f2"), np.array(1.0)):
+        for save in (np.save, np.savez, np.savez_compressed):
+            save(file := io.BytesIO(), array)
+            yield file.getvalue()
+
+
+def text_files() -> Iterator[bytes]:
+    texts = ["2x2xf32=[1 2][3 4]", "f16=-inf", "3xi1=1,0,true", "2xui64=0x10 7", "0x4xi8=", "\ufeff2 x BF16=\u22121e3"]
+    return (text.encode() for text in texts)
+
+
+if __name__ == "__main__":
+    for files in (onnx_files, tflite_files, mlir_files, npy_files, text_files, weft_files):
+        seeds = Path(sys.argv[1], files.__name__.removesuffix("_files"), "seeds")
+        shutil.rmtree(seeds, ignore_errors=True)
+        seeds.mkdir(parents=True)
+        malformed = [file for _, file in test_malformed.CASES.get(seeds.parent.name, [])]
+        found = [path.read_bytes() for path in sorted(Path(__file__).parent.glob(f"found/{seeds.parent.name}/*"))]
+        for number, content in enumerate([*files(), *malformed, *found]):
+            if len(content) <= LARGEST_SEED:
+                (seeds / str(number)).write_bytes(content)
