@@ -75,7 +75,10 @@ REFUSED: dict[str, tuple[Callable[[], bytes], str]] = {
     "nesting of calls": (lambda: calls(70, 1, "Tanh"), "more than 64 deep"),
     "nesting of brackets": (lambda: mlir(f"%y = stablehlo.abs %x {{a.b = {'[' * 10**6}"), "more than 64 deep"),
     "rank of an input": (lambda: unary("y = Tanh(x)", shape=",".join("1" * 65)), "65 axes, and the limit is 64"),
-    "rank of a result": (lambda: unary(ints("a", *range(64)) + "y = Unsqueeze(x, a)"), "the limit is 64"),
+    "rank of a result": (
+        lambda: unary(COUNT.replace("1000000000", "1000000") + "y = Unsqueeze(x, r)"),
+        "1000001 axes, and the limit is 64",
+    ),
     "bytes of a tensor": (lambda: unary(ints("n", 2**46, 2) + "y = Expand(x, n)"), "is too large: the limit"),
     "bytes of an empty tensor": (
         lambda: unary(ints("n", 0, 2**31, 2**31, 2) + "y = Expand(x, n)"),

@@ -50,8 +50,9 @@ bool has_fixed_sizes(const Node& node) {
 }
 
 void check_limits(const Node& node) {
-  if (node.rank() > limits::kRank)
+  if (node.rank() > limits::kRank) {
     unsupported("a tensor has {} axes, and the limit is {}", node.rank(), limits::kRank);
+  }
   double bytes = byte_width(node.dtype);
   for (const Dim& size : node.shape) {
     if (!size.is_constant()) continue;

@@ -75,8 +75,9 @@ class SymbolicEvaluator {
         values_[id] = measured({&graph_, id});
         continue;
       }
-      if (is_static(graph_[id].shape) && product(graph_[id].shape).constant() > kMaxSymbolicElements)
+      if (is_static(graph_[id].shape) && product(graph_[id].shape).constant() > kMaxSymbolicElements) {
         throw NeedsFacts{};
+      }
       try {
         values_[id] = compute(graph_[id]);
       } catch (const Error&) {

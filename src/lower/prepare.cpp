@@ -107,8 +107,9 @@ Graph hide_step_offsets(Graph graph) {
 }  // namespace
 
 Graph prepare_for(const Graph& graph, const Target& target) {
-  if (target.is_cpu)
+  if (target.is_cpu) {
     return rewrite(graph, [](Value x, const Rewriter&) { return cut_long_views(split_into_phases(x)); });
+  }
   WeightFinder weights;
   Graph result = rewrite(graph, [&](Value x, const Rewriter&) {
     if (target.draws && is_composite(x.op())) return decompose(x.node(), x.operand(0));

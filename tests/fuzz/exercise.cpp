@@ -77,8 +77,10 @@ void call_once(Program& program) {
   Call call(program, arguments);
   if (!call.is_ready()) return;
   const Graph& graph = *call.resolved().variant->graph;
-  if (graph.size() > kSmallGraph || (!is_new(graph, call.resolved().symbols) && graph.measures.nodes.empty()))
+  if (graph.size() > kSmallGraph ||
+      (!is_new(graph, call.resolved().symbols) && graph.measures.nodes.empty())) {
     return;
+  }
   cpu::Device device(std::make_unique<cpu::NativeMachine>(1));
   run_to_end(call, inputs,
              [&](const Staging::Stage& stage, const Ints& symbols, std::span<const Tensor> operands) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "import/host_values.h"
 
@@ -13,6 +14,7 @@ std::int64_t resolve_axis(std::int64_t axis, int rank) {
 }
 
 Ints resolve_axes(const Ints& axes, int rank) {
+  if (rank > limits::kRank) unsupported("a tensor has {} axes, and the limit is {}", rank, limits::kRank);
   Ints resolved;
   for (const std::int64_t axis : axes) {
     if (contains(resolved, resolve_axis(axis, rank))) invalid("the axes {} repeat", axes);

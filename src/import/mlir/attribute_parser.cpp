@@ -75,8 +75,9 @@ Type AttributeParser::element() {
   const Position start = in_.position();
   const std::string name = in_.peek() == '!' ? in_.name() : in_.word();
   // Only a dialect's types have dots, so this is the next op.
-  if (name == "return" || name == "call" || (name[0] != '!' && contains(name, '.')))
+  if (name == "return" || name == "call" || (name[0] != '!' && contains(name, '.'))) {
     in_.error(start, "expected a type");
+  }
   if (const Attribute* known = alias(name)) return known->type;
   if (in_.peek() == '<') in_.skip();
   return {.element = name, .dtype = element_dtype(name), .shape = Ints()};
@@ -98,8 +99,9 @@ Type AttributeParser::tensor() {
     if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count)) {
       in_.error(start, "this tensor is too large");
     }
-    if (shape.size() == limits::kRank)
+    if (shape.size() == limits::kRank) {
       in_.error(start, str("this tensor has more than {} axes", limits::kRank));
+    }
     shape.push_back(open ? kOpenSize : size);
     times();
   }

@@ -90,8 +90,9 @@ class FunctionImport final : public Importer {
   }
 
   Values run(const Region& region, const Values& arguments, bool on_elements) override {
-    if (++depth_ > limits::kNesting)
+    if (++depth_ > limits::kNesting) {
       unsupported("calls and regions are nested more than {} deep", limits::kNesting);
+    }
     if (region.operations.empty() || !is_return(region.operations.back().name)) {
       invalid("a region must end in a return");
     }

@@ -190,8 +190,9 @@ class Parser {
   Operation operation() {
     Operation op;
     const Position start = in_.position();
-    if (++operations_ > limits::kNodes)
+    if (++operations_ > limits::kNodes) {
       in_.error(start, str("the file has more than {} ops", limits::kNodes));
+    }
     std::vector<std::pair<std::string, std::vector<Slot>>> names;
     if (in_.peek() == '%') {
       in_.list("=", [&] {

@@ -72,8 +72,9 @@ AttributeProto parse_attribute(Message m) {
 }
 
 NodeProto parse_node(Message m) {
-  if (++m.file().nodes > limits::kNodes)
+  if (++m.file().nodes > limits::kNodes) {
     unsupported("{} has more than {} nodes.", m.file().source.name(), limits::kNodes);
+  }
   NodeProto node;
   while (m.next()) {
     switch (m.field()) {

@@ -107,8 +107,9 @@ class Scope final : public Surroundings {
   }
 
   Items run(const Items& arguments) {
-    if (walk_.depth > limits::kNesting)
+    if (walk_.depth > limits::kNesting) {
       invalid("bodies and functions nest more than {} deep", limits::kNesting);
+    }
     const auto origin = walk_.graph.origin;
     for (std::size_t i = 0; i < arguments.size(); ++i) values_[proto_.inputs[i].name] = arguments[i];
     for (const NodeProto& node : proto_.nodes) visit(node);
