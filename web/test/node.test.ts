@@ -112,3 +112,20 @@ test('an endless loop ends on its signal', async () => {
   await assert.rejects(model.run(scalars(0, 0, 1), { signal: AbortSignal.timeout(200) }), { name: 'TimeoutError' });
   assert.equal(await (await model.run(scalars(1, 3, 8))).y.text(), 'f32=10');
 });
+
+test('an endless loop over constants, which no signal could reach, is refused', async () => {
+  const text = `func.func @main(%x: tensor<f32>) -> tensor<f32> {
+    %one = stablehlo.constant dense<1.0> : tensor<f32>
+    %last = stablehlo.while(%i = %one) : tensor<f32> cond {
+      %more = stablehlo.compare GE, %i, %one : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      stablehlo.return %more : tensor<i1>
+    } do {
+      %next = stablehlo.add %i, %one : tensor<f32>
+      stablehlo.return %next : tensor<f32>
+    }
+    %y = stablehlo.add %x, %last : tensor<f32>
+    return %y : tensor<f32>
+  }`;
+  const run = async () => (await load(new Blob([text]))).run([await Tensor.parse('f32=0')]);
+  await assert.rejects(run, { code: 'unsupported', message: /a loop over constants goes on past 65536 turns/ });
+});

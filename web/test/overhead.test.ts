@@ -5,10 +5,11 @@ import { page } from './page.ts';
 
 // With the clock stopped, every run follows on the heels of the last, however slow this machine is.
 await page.evaluate(() => {
-  globalThis.submits = 0;
+  Object.assign(globalThis, { submits: 0, emptySubmits: 0 });
   const { submit } = GPUQueue.prototype;
   GPUQueue.prototype.submit = function (commands) {
-    submits += commands.length;
+    if (commands.length > 0) submits++;
+    else emptySubmits++;
     submit.call(this, commands);
   };
   globalThis.inBurst = async (work) => {
@@ -97,4 +98,14 @@ test('an observer sees each phase of a first result, and the page keeps none', a
   });
   assert.deepEqual(seen, ['weft:fetch', 'weft:import', 'weft:lowering', 'weft:shaders', 'weft:upload']);
   assert.equal(kept, 0);
+});
+
+test('a read makes empty submits only in Firefox, which would otherwise keep it for 100 ms', async () => {
+  const [isFirefox, hasEmpty] = await page.evaluate(async () => {
+    using model = await weft.load(models.negate, { device: 'webgpu' });
+    emptySubmits = 0;
+    await (await model.run([counting([4])])).y.data();
+    return [navigator.userAgent.includes('Firefox'), emptySubmits > 0];
+  });
+  assert.equal(hasEmpty, isFirefox);
 });
