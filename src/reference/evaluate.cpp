@@ -25,8 +25,9 @@ std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands,
 LoopProgress limited_turns() {
   static constexpr int kMaxFoldedTurns = 1 << 16;
   return LoopProgress([turns = 0]() mutable {
-    if (++turns > kMaxFoldedTurns)
+    if (++turns > kMaxFoldedTurns) {
       unsupported("a loop over constants goes on past {} turns", kMaxFoldedTurns);
+    }
   });
 }
 

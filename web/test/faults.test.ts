@@ -131,7 +131,7 @@ for (const device of ['webgpu', 'webgl2']) {
         );
         const reads = [];
         for (let i = 0; i < 3; i++) {
-          // The second result is never read, so the third run takes its memory.
+          // This result is never read, so the next run takes its memory.
           await model.run([rows(3)]).then(
             ({ y }) => y.dispose(),
             () => undefined,
@@ -206,6 +206,24 @@ test('webgpu: an adapter that gives only lost devices fails the load', async () 
     return failure(() => weft.load(models.negating, { device: 'webgpu' }));
   });
   assert.match(message, LOSS);
+});
+
+test('webgl2: a run that takes a failed texture from the pool, before that is known, fails too', async () => {
+  expectNoise(/WebGL|GL_INVALID/);
+  const [message, next] = await page.evaluate(async () => {
+    using model = await weft.load(models.negating, { device: 'webgl2' });
+    await runsRight(model, 'negating', 3);
+    // This keeps the output's texture, so the next run makes one.
+    using kept = await model.run([rows(3)]);
+    await kept.y.data();
+    tamper(WebGL2RenderingContext.prototype, 'texStorage2D', (store, ...args) => store(...args.with(3, 2 ** 30)));
+    (await model.run([rows(3)])).y.dispose();
+    const message = await failure(() => runsRight(model, 'negating', 3));
+    repair();
+    return [message, await runsRight(model, 'negating', 3)];
+  });
+  assert.match(message, /^device: WebGL2 failed/);
+  assert.equal(next, true);
 });
 
 test('webgl2: a first draw that fails is an error, though the run allocates nothing', async () => {
