@@ -86,6 +86,23 @@ for (const device of ['webgpu', 'webgl2']) {
   });
 }
 
+async function firstFramesWidth(page) {
+  const status = page.getByRole('status');
+  await page
+    .locator('#person[width]')
+    .or(status.filter({ hasText: 'Error' }))
+    .waitFor();
+  assert.equal(await status.textContent(), 'The model is on cpu.');
+  return page.locator('#person').getAttribute('width');
+}
+
+test("it plays the browser's own test camera", needsShared, async (t) => {
+  const page = await visit(t, { query: '?device=cpu' });
+  await page.getByRole('status').filter({ hasText: /./ }).waitFor();
+  await page.getByRole('button', { name: 'Use the camera' }).click();
+  assert.equal(await firstFramesWidth(page), '640');
+});
+
 test('it plays a video file too, and says so if a file is not one', needsShared, async (t) => {
   const page = await visit(t, { query: '?device=cpu', prepare });
   const video = await page.evaluate(async () => {
@@ -103,7 +120,7 @@ test('it plays a video file too, and says so if a file is not one', needsShared,
   const choose = (content) =>
     page.getByLabel('a video').setInputFiles({ name: 'a.webm', mimeType: 'video/webm', buffer: Buffer.from(content) });
   await choose(video);
-  await page.locator('#person[width="512"]').waitFor();
+  assert.equal(await firstFramesWidth(page), '512');
   // The CPU has to read each frame, which shows that the count can rise.
   assert.ok((await page.evaluate(() => calls.readback)) > 0);
   const [red, green, blue] = await page

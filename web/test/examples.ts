@@ -29,7 +29,7 @@ export function example(name: string, modelFile: string) {
     mkdirSync(join(root, 'node_modules'));
     symlinkSync(resolve(root, weft.replace('file:', '')), join(root, 'node_modules/weft'));
     cpSync(model, join(root, 'node_modules', Object.keys(others)[0], modelFile));
-    browser = await launch(...canvasFlags);
+    browser = await launch(...canvasFlags, '--use-fake-device-for-media-stream', '--use-fake-ui-for-media-stream');
   });
   afterEach(() => assert.deepEqual(noise.splice(0), []));
   after(async () => {

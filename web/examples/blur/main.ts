@@ -27,6 +27,7 @@ async function blurEachFrame(): Promise<never> {
   status.textContent = `The model is on ${model.device}.`;
   for (;;) {
     await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
+    if (video.readyState < video.HAVE_CURRENT_DATA) continue;
     // The video moves on while the model runs, and the mask must fit what is drawn.
     const frame = await createImageBitmap(video);
     using image = Tensor.fromImage(frame, { shape: [1, 256, 256, 3] });
