@@ -22,7 +22,7 @@ BLOCKS = [
 ]
 CLAIMS = []
 # The real one would go to a registry for a package that it did not find.
-NPX = """npx() { node "$WEB/$(node -p "require('$WEB/package.json').bin.$1")" "${@:2}"; }\n"""
+NPX = """npx() { node "$ROOT/$(node -p "require('$ROOT/package.json').bin.$1")" "${@:2}"; }\n"""
 
 
 def block(page, fragment):
@@ -41,7 +41,7 @@ def shell(folder, code):
     (folder / "build").symlink_to(hosts.BUILD)
     environment = os.environ | {
         "PATH": f"{hosts.BUILD / 'native'}:{os.environ['PATH']}",
-        "WEB": str(hosts.ROOT / "web"),
+        "ROOT": str(hosts.ROOT),
     }
     done = subprocess.run(["bash", "-ec", NPX + code], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -136,6 +136,8 @@ def test_compiling_to_half_floats(code, tmp_path):
 
 @pytest.mark.parametrize("code", [block("docs/getting-started.md", "npx weft")])
 def test_the_packages_command(code, tmp_path):
+    if not (hosts.ROOT / "dist").exists():
+        pytest.skip("needs `make package`, which `make test` runs first")
     shutil.copytree(DIGITS.parent, tmp_path, dirs_exist_ok=True)
     printed = shell(tmp_path, code())
     assert "f32[batch, 1, 12, 12]" in printed
