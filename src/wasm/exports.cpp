@@ -321,9 +321,9 @@ WEFT_EXPORT(weight)(Session* session, std::uint32_t id)->int {
 // Replies with the results. After a pause, one of the next two must follow.
 WEFT_EXPORT(run_on_cpu)(Session* session, int function)->int {
   return answer(*session, [&] {
-    const std::vector<Tensor> inputs = take_values(*session);
+    std::vector<Tensor> inputs = take_values(*session);
     if (auto chosen = std::exchange(session->stage, {})) {
-      session->running = [session, inputs, step = std::move(*chosen)] {
+      session->running = [session, inputs = std::move(inputs), step = std::move(*chosen)] {
         const auto& [stage, symbols] = step;
         return session->cpu ? session->cpu(stage, symbols, inputs) : run_on_reference(stage, symbols, inputs);
       };
