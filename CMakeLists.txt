@@ -10,6 +10,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}")
 
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 
+if(NOT EMSCRIPTEN)
+  # The layers also go into a shared library.
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  add_compile_options(-fno-semantic-interposition)
+endif()
+
 include(cmake/layers.cmake)
 
 # A layer sees the headers of the layers named here, and no others.
@@ -60,10 +66,11 @@ if(EMSCRIPTEN)
     set_target_properties(${module} PROPERTIES SUFFIX ".wasm" RUNTIME_OUTPUT_DIRECTORY linked)
     target_link_options(${module} PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
                         -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1 --profiling-funcs
-                        -Wl,--no-demangle)
+                        -sALLOW_TABLE_GROWTH -Wl,--no-demangle)
+    # Each part that this splits off lengthens the table, which therefore has no maximum.
     add_custom_command(TARGET ${module} POST_BUILD
       COMMAND ${CMAKE_COMMAND} -E env --modify "PATH=path_list_prepend:${WEFT_ENV}/bin"
-              "${PROJECT_SOURCE_DIR}/scripts/finish-wasm" $<TARGET_FILE:${module}> ${module})
+              python "${PROJECT_SOURCE_DIR}/scripts/split_wasm.py" $<TARGET_FILE:${module}> ${module})
   endforeach()
   target_link_libraries(weft PRIVATE weft_import)
   target_compile_definitions(weft PRIVATE WEFT_HAS_IMPORTERS=1)
@@ -73,6 +80,7 @@ if(EMSCRIPTEN)
   set_source_files_properties(src/cpu/weights.cpp src/cpu/quantised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
   include(cmake/cpu_modules.cmake)
+  include(cmake/node_command.cmake)
   return()
 endif()
 
@@ -86,13 +94,14 @@ target_link_libraries(weft_simd PUBLIC "${HIGHWAY_LIBRARY}")
 weft_layer(device cpu simd)
 target_link_libraries(weft_device PUBLIC "${WGPU_LIBRARY}" Threads::Threads)
 weft_layer(api device import)
-add_library(Weft::weft ALIAS weft_api)
 weft_layer(cli api text)
 target_link_libraries(weft_cli PRIVATE ZLIB::ZLIB)
 
 add_executable(weft src/cli/main.cpp)
 target_link_libraries(weft PRIVATE weft_cli CLI11::CLI11)
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+
+include(cmake/package.cmake)
 
 add_executable(weft_tune bench/tune.cpp)
 target_link_libraries(weft_tune PRIVATE weft_api)

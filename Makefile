@@ -3,7 +3,7 @@ SHELL := bash
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
 .PHONY: build native wasm web demo samples playground playground-site test test-native test-sanitize test-web test-playground
-.PHONY: test-firefox test-models test-tools lint format bench bench-pack site clean
+.PHONY: test-firefox test-models test-tools test-fuzz fuzzers fuzz lint format bench bench-pack site package package-files test-package clean
 
 TOOLCHAIN := $(CURDIR)/.toolchain
 export PATH := $(TOOLCHAIN)/env/bin:$(TOOLCHAIN)/bin:$(PATH)
@@ -17,7 +17,7 @@ WEFT_SHARED ?= ../shared
 SHARED_FOLDERS = $(wildcard $(WEFT_SHARED)/models $(WEFT_SHARED)/media)
 # The folders in which the playground's models and photos are looked for first.
 FROM = $(SHARED_FOLDERS)
-CXX_FILES = $(shell find include src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.inc')
+CXX_FILES = $(shell find include src tests bench samples -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 
 $(ENV): environment.yml
 	scripts/create-env $< $(@D)
@@ -41,6 +41,22 @@ web: wasm $(NPM)
 site: web
 	scripts/build-site build/site
 
+# What the npm package holds. npm also asks for this when it installs from the repository.
+package-files: web
+	cmake --build --preset wasm --target weft-cli
+	rm -rf dist && cp -r web/dist dist
+	cp build/wasm/command/weft-cli.wasm dist/
+	{ echo '#!/usr/bin/env node' && cat build/wasm/command/weft-cli.cjs; } >dist/weft-cli.cjs
+	python scripts/licences.py npm >dist/third-party-licences.txt
+ARCHIVE = weft-$(shell node -p 'require("./package.json").version')-linux-$(shell uname -m)
+package: package-files native
+	cmake --build --preset native --target weft_library
+	rm -rf build/package && mkdir build/package
+	npm pack --ignore-scripts --loglevel=error --pack-destination build/package
+	cmake --install build/native --strip --prefix $(CURDIR)/build/package/$(ARCHIVE) >/dev/null
+	python scripts/licences.py native >build/package/$(ARCHIVE)/third-party-licences.txt
+	cd build/package && tar --owner=0 --group=0 --remove-files -czf $(ARCHIVE).tar.gz $(ARCHIVE) && ls *.tar.gz
+
 # Named through a variable, or `make -n demo` would run the line.
 MAKE_PLAYGROUND = $(MAKE) --no-print-directory playground
 demo: build
@@ -63,7 +79,7 @@ playground: playground-site $(if $(filter command line,$(origin FROM)),samples,b
 	cd web && npx vite preview playground $(if $(PORT),--port $(PORT) --strictPort)
 
 test: FIREFOX_TESTS = api faults kernel
-test: test-native test-sanitize test-web test-firefox test-playground test-models
+test: test-native test-sanitize test-fuzz test-web test-firefox test-playground test-package test-models
 test-tools: build/native/build.ninja site
 	scripts/ensure-chromium
 	cmake --build --preset native
@@ -73,6 +89,14 @@ test-native: test-tools
 test-sanitize: build/sanitize/build.ninja
 	cmake --build --preset sanitize --target weft_tests
 	build/sanitize/weft_tests --gtest_brief=1 --gtest_filter='-*.On*Web*'
+fuzzers: build/sanitize/build.ninja native
+	cmake --build --preset sanitize --target weft_fuzzers
+	python tests/fuzz/seeds.py build/sanitize/fuzzing
+test-fuzz: fuzzers
+	python tests/fuzz/run.py build/sanitize --runs 300
+MINUTES = 15
+fuzz: fuzzers
+	python tests/fuzz/run.py build/sanitize --minutes $(MINUTES)
 test-web: test-tools
 	cd web && npm test --silent
 FIREFOX_TESTS = $(basename $(basename $(notdir $(shell grep -l "'./page.ts'" web/test/*.test.ts))))
@@ -82,6 +106,9 @@ test-firefox: native web
 test-playground: test-tools playground-site
 	python samples/playground/gather.py build/test-samples --offline --from $(SHARED_FOLDERS)
 	cd web && npm run --silent test:playground
+test-package: test-tools package
+	cd web && npm run --silent test:package
+	pytest -q tests/package
 # Two processes at once. The tests whose results make docs/operators.md must share one.
 OPERATOR_TESTS = $(shell grep -lE 'operator_page|onnx_cases' tests/models/test_*.py)
 test-models: test-tools
@@ -108,4 +135,4 @@ bench-pack: site
 	tar -czf build/bench.tar.gz --transform 's,^build/,bench/,' bench/*.py bench/*.json build/site
 
 clean:
-	rm -rf build web/dist
+	rm -rf build dist web/dist

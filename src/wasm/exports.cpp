@@ -90,17 +90,24 @@ int use_target(Session& session, Target target, Retiling retiling) {
   });
 }
 
-std::unique_ptr<ModelFile> open_any(const SourcePtr& source) {
 #if WEFT_HAS_IMPORTERS
-  return open_model(source);
+constexpr auto open_any = open_model;
+
+std::string importer_json(const SourcePtr& source) {
+  constexpr std::array kParts{"null", R"("onnx")", R"("tflite")", R"("mlir")"};
+  return kParts.at(static_cast<std::size_t>(format_of(source)));
+}
 #else
-  if (is_weft(source->text(0, 8))) return open_weft(source);
+constexpr auto open_any = open_weft;
+
+std::string importer_json(const SourcePtr& source) {
+  if (is_weft(source->text(0, 8))) return "null";
   invalid(
       "{} is not a .weft file, which is all that weft/runtime loads. Compile it with `weft compile`, or "
       "import from 'weft'.",
       source->name());
-#endif
 }
+#endif
 
 std::vector<Tensor> take_values(Session& session) {
   std::vector<Tensor> values;
@@ -124,6 +131,11 @@ WEFT_EXPORT(create_session)()->Session* { return new Session; }
 WEFT_EXPORT(destroy_session)(Session* session)->void { delete session; }
 WEFT_EXPORT(reply_address)(Session* session)->const char* { return session->reply.data(); }
 WEFT_EXPORT(reply_size)(Session* session)->std::size_t { return session->reply.size(); }
+
+// Replies with the part of this module that must be here before the next, if any.
+WEFT_EXPORT(importer_of)(Session* session, int source, const char* name, double size)->int {
+  return answer(*session, [&] { return importer_json(std::make_shared<HostSource>(source, name, size)); });
+}
 
 // Replies with the external files that the model needs.
 WEFT_EXPORT(open_file)(Session* session, int source, const char* name, double size)->int {

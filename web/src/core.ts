@@ -3,19 +3,16 @@ import { Machine } from './cpu/machine.js';
 import { sameType, typeText, type TensorType } from './dtype.js';
 import type { Download } from './download.js';
 import { present, refuse, WeftError, type ErrorCode } from './errors.js';
+import { moduleUrls, type Part } from './parts.js';
 import type { Bytes } from './pieces.js';
 import { nextTask } from './waiting.js';
 import { loadModule } from './wasm.js';
-
-/** Set by the build. That of `weft/runtime` has no importers. */
-declare const WASM_FILE: string;
-/** The functions of that module which only the `cpu` device needs. */
-declare const CPU_WASM_FILE: string;
 
 /** For how long a loop keeps the thread before it lets other tasks run. */
 const TURNS_MS = 50;
 
 type Command =
+  | 'importer_of'
   | 'open_file'
   | 'open_image_reader'
   | 'open_image_writer'
@@ -75,28 +72,17 @@ class Core {
   /** Set by the first turn of a loop in that command. */
   pauseAt: number | undefined;
   #machine: Machine | undefined;
-  #opening: Promise<Machine> | undefined;
 
   async instantiate(): Promise<this> {
     const start = (module: WebAssembly.Module) => WebAssembly.instantiate(module, this.#imports(module));
-    this.exports = (await loadModule(new URL(WASM_FILE, import.meta.url), start)).exports as Exports;
+    this.exports = (await loadModule(present(moduleUrls().main), start)).exports as Exports;
     this.exports._initialize();
     return this;
   }
 
-  openCpu(): Promise<Machine> {
-    // The second module puts its functions in the table of the first, in place of the placeholders.
-    const complete = (module: WebAssembly.Module) => WebAssembly.instantiate(module, { primary: this.exports });
-    return (this.#opening ??= Promise.all([
-      Machine.open(),
-      loadModule(new URL(CPU_WASM_FILE, import.meta.url), complete),
-    ]).then(
-      ([machine]) => (this.#machine = machine),
-      (error: unknown) => {
-        this.#opening = undefined;
-        throw error;
-      },
-    ));
+  async openCpu(): Promise<Machine> {
+    [this.#machine] = await Promise.all([once('machine', () => Machine.open()), loadPart('cpu')]);
+    return this.#machine;
   }
 
   // Addresses come back as signed integers.
@@ -107,9 +93,12 @@ class Core {
   #imports(module: WebAssembly.Module): WebAssembly.Imports {
     const imports: WebAssembly.Imports = {};
     const machine = (): Machine => present(this.#machine);
+    const missing = (): never => {
+      throw new WeftError('internal', 'internal error: a part of the compiler has not been fetched');
+    };
     // The C library asks for a few system calls, none of which has anything to do here.
     for (const { module: space, name } of WebAssembly.Module.imports(module))
-      (imports[space] ??= {})[name] = space === 'placeholder' ? machine : () => 0;
+      (imports[space] ??= {})[name] = space === 'placeholder' ? missing : () => 0;
     imports.host = {
       read_source: (source: number, offset: number, address: number, size: number): boolean => {
         const { files, download } = present(this.session);
@@ -149,7 +138,26 @@ class NotArrived extends Error {
 
 const DISPOSED = 'The model was disposed.';
 
-let shared: Promise<Core> | undefined;
+const started = new Map<string, Promise<unknown>>();
+
+/** What has failed is tried again by the next call. */
+function once<T>(name: Part | 'main' | 'machine', start: () => Promise<T>): Promise<T> {
+  const known = started.get(name) as Promise<T> | undefined;
+  if (known) return known;
+  const result = start();
+  started.set(name, result);
+  result.catch(() => started.delete(name));
+  return result;
+}
+
+const openCore = (): Promise<Core> => once('main', () => new Core().instantiate());
+
+/** A part puts its functions in the main module's table, in place of the placeholders. */
+export function loadPart(part: Part): Promise<unknown> {
+  const join = async (module: WebAssembly.Module) =>
+    WebAssembly.instantiate(module, { primary: (await openCore()).exports });
+  return once(part, () => loadModule(present(moduleUrls()[part]), join));
+}
 
 /** One model's state inside the module. Its files stay here, and the module reads the parts that it needs. */
 export class Session {
@@ -166,11 +174,7 @@ export class Session {
   #handle: number;
 
   static async create(): Promise<Session> {
-    shared ??= new Core().instantiate().catch((error: unknown) => {
-      shared = undefined;
-      throw error;
-    });
-    return new Session(await shared);
+    return new Session(await openCore());
   }
 
   /** Runs one piece of work in a session of its own. */

@@ -1,11 +1,12 @@
 // load(): from a file to a model on a device.
-import { Session } from './core.js';
+import { loadPart, Session } from './core.js';
 import { checkThreads } from './cpu/machine.js';
 import { chooseGpu, wantsHalves, type Device, type Precision } from './devices.js';
 import type { TensorType } from './dtype.js';
 import { refuse } from './errors.js';
 import { readExternal } from './external.js';
 import { Model, type Signature } from './model.js';
+import { likelyImporter, type Part } from './parts.js';
 import { phase } from './phases.js';
 import { RunQueue } from './queue.js';
 import { readSource, type FileBytes, type Source, type Transfer } from './sources.js';
@@ -30,15 +31,23 @@ export interface LoadOptions extends SourceOptions {
   threads?: number;
 }
 
+function readModel(source: Source, options: SourceOptions): Promise<FileBytes> {
+  const likely = likelyImporter(source);
+  if (likely) loadPart(likely).catch(() => undefined);
+  return readSource(source, 'The model', options);
+}
+
 /** Gives the session the model's files and the fixed dims, and returns the files. */
 async function openFiles(session: Session, model: FileBytes, options: SourceOptions): Promise<FileBytes[]> {
-  const add = (command: 'open_file' | 'attach_file', { name, bytes }: FileBytes): Promise<unknown> =>
-    session.whenArrived(command, session.files.push(bytes) - 1, name, bytes.length);
+  const add = ({ name, bytes }: FileBytes) => [session.files.push(bytes) - 1, name, bytes.length] as const;
   session.download = model.download;
-  const paths = (await add('open_file', model)) as string[];
+  const main = add(model);
+  const importer = (await session.whenArrived('importer_of', ...main)) as Part | null;
+  if (importer) await loadPart(importer);
+  const paths = (await session.whenArrived('open_file', ...main)) as string[];
   const given = options.externalData ?? {};
   const external = await Promise.all(paths.map((path) => readExternal(model, path, given, options)));
-  for (const file of external) await add('attach_file', file);
+  for (const file of external) session.json('attach_file', ...add(file));
   for (const [name, size] of Object.entries(options.dims ?? {})) {
     if (!Number.isSafeInteger(size)) refuse(`The dim '${name}' cannot be ${String(size)}.`);
     session.json('fix_dim', name, size);
@@ -67,7 +76,7 @@ export async function withProgram<T>(
   const session = await Session.create();
   let file: FileBytes | undefined;
   try {
-    file = await readSource(source, 'The model', options);
+    file = await readModel(source, options);
     await openFiles(session, file, options);
     await checkBytes(session, file);
     options.signal?.throwIfAborted();
@@ -91,7 +100,7 @@ async function openModel(source: Source, options: LoadOptions): Promise<Model> {
   Promise.all([opening, choosing])
     .then(async ([session, gpu]) => gpu ?? session.useCpu())
     .catch(() => undefined);
-  const reading = readSource(source, 'The model', options);
+  const reading = readModel(source, options);
   let model: Model | undefined;
   try {
     const [file, session, offered] = await phase('fetch', () => Promise.all([reading, opening, choosing]));

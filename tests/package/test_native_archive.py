@@ -1,0 +1,96 @@
+"""The archive's command and library, with nothing of the toolchain but CMake."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import hosts
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[2]
+BARE = {"PATH": "/usr/bin:/bin"}
+DIGIT = np.loadtxt(ROOT / "samples/digits/digit.txt", np.float32, skiprows=1)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **{"env": BARE} | options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build(source, archive, folder):
+    """With the system's compiler where there is one, whose C++ library is not the toolchain's."""
+    compiler = shutil.which("c++", path=BARE["PATH"]) or shutil.which("clang++")
+    settings = [f"-DCMAKE_PREFIX_PATH={archive}", f"-DCMAKE_CXX_COMPILER={compiler}"]
+    run("cmake", "-GNinja", "-S", source, "-B", folder, *settings, env=None)
+    run("cmake", "--build", folder, env=None)
+    return folder
+
+
+def scores(model, x):
+    session = onnxruntime.InferenceSession(model)
+    return session.run(None, {session.get_inputs()[0].name: x})[0].ravel()
+
+
+def check_best_five(printed, expected):
+    classes, found = np.loadtxt(printed.splitlines(), unpack=True)
+    np.testing.assert_array_equal(classes, np.argsort(-expected)[:5])
+    np.testing.assert_allclose(found, np.sort(expected)[::-1][:5], rtol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def classify(archive, tmp_path_factory):
+    return build(archive / "samples/classify", archive, tmp_path_factory.mktemp("build")) / "classify"
+
+
+def test_the_command_runs_a_model(archive, tmp_path):
+    model = archive / "samples/digits/digits.onnx"
+    np.save(tmp_path / "x.npy", DIGIT[None, None])
+    run(archive / "bin/weft", "run", model, "--input=@x.npy", "--output=@y.npy", cwd=tmp_path)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy")[0], scores(model, DIGIT[None, None]), atol=1e-5)
+
+
+@pytest.mark.parametrize("binary", ["bin/weft", "lib/libweft.so"])
+def test_nothing_is_loaded_from_the_checkout(archive, binary):
+    loaded = run("ldd", archive / binary)
+    assert f"{archive}/" in loaded
+    assert str(ROOT) not in loaded
+    assert "not found" not in loaded
+
+
+def test_the_library_exports_only_the_public_classes(archive):
+    names = run("llvm-nm", "--dynamic", "--defined-only", "--demangle", "-j", archive / "lib/libweft.so", env=None)
+    assert {re.sub(r"::~?[\w=]+\(.*", "", name) for name in names.splitlines()} == {"weft::Model", "weft::Tensor"}
+
+
+def test_the_example_classifies_a_digit(archive, classify, tmp_path):
+    model, levels = archive / "samples/digits/digits.onnx", np.round(DIGIT * 255).astype(np.uint8)
+    Image.fromarray(levels.repeat(3, 0).repeat(2, 1)).convert("RGB").save(tmp_path / "7.ppm")
+    check_best_five(run(classify, model, tmp_path / "7.ppm"), scores(model, levels[None, None] / np.float32(255)))
+
+
+def test_the_example_classifies_a_photo(classify, tmp_path):
+    model = hosts.shared("models/mobilenet_v2_0.35_128.onnx")
+    photo = Image.open(hosts.shared("media/chelsea.png")).convert("RGB").resize((128, 128))
+    photo.save(tmp_path / "cat.ppm")
+    x = np.asarray(photo, np.float32)[None] / 127.5 - 1
+    is_planar = onnxruntime.InferenceSession(model).get_inputs()[0].shape[1] == 3
+    expected = scores(model, x.transpose(0, 3, 1, 2) if is_planar else x)
+    check_best_five(run(classify, model, tmp_path / "cat.ppm", "0.5", "0.5"), expected)
+
+
+def test_the_manuals_program_builds_and_catches_an_error(archive, tmp_path):
+    blocks = dict(re.findall(r"```(cpp|cmake)\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL))
+    (tmp_path / "main.cpp").write_text(blocks["cpp"])
+    (tmp_path / "CMakeLists.txt").write_text(blocks["cmake"])
+    program = build(tmp_path, archive, tmp_path / "build") / "app"
+
+    done = subprocess.run([program], cwd=tmp_path, env=BARE, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "cannot read digits.onnx: No such file or directory.\n")
+    folder = archive / "samples/digits"
+    expected = scores(folder / "digits.onnx", np.full((1, 1, 12, 12), 0.5, np.float32))
+    np.testing.assert_allclose(np.loadtxt(run(program, cwd=folder).splitlines()), expected, atol=1e-5)
