@@ -31,17 +31,22 @@ Adapter describe_adapter(AdapterHandle handle) {
   return adapter;
 }
 
-}  // namespace
-
-std::vector<Adapter> list_adapters() {
+WGPUInstance create_instance() {
   WGPUInstanceExtras extras{.chain = {.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
                             .backends = WGPUInstanceBackend_Primary,
                             .flags = WGPUInstanceFlag_DiscardHalLabels};
   const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
-  const InstanceHandle instance(wgpuCreateInstance(&descriptor));
-  if (!instance) return {};
-  std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(instance.get(), nullptr, nullptr));
-  wgpuInstanceEnumerateAdapters(instance.get(), nullptr, handles.data());
+  return wgpuCreateInstance(&descriptor);
+}
+
+}  // namespace
+
+std::vector<Adapter> list_adapters() {
+  // It is never released, as each new one loads the drivers again.
+  static WGPUInstance instance = create_instance();
+  if (instance == nullptr) return {};
+  std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
+  wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
   std::vector<Adapter> adapters;
   adapters.reserve(handles.size());
   for (WGPUAdapter handle : handles) adapters.push_back(describe_adapter(AdapterHandle(handle)));

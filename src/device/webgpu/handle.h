@@ -25,7 +25,6 @@ using CommandBuffer = Handle<WGPUCommandBuffer, wgpuCommandBufferRelease>;
 using CommandEncoder = Handle<WGPUCommandEncoder, wgpuCommandEncoderRelease>;
 using ComputePass = Handle<WGPUComputePassEncoder, wgpuComputePassEncoderRelease>;
 using DeviceHandle = Handle<WGPUDevice, wgpuDeviceRelease>;
-using InstanceHandle = Handle<WGPUInstance, wgpuInstanceRelease>;
 using Pipeline = Handle<WGPUComputePipeline, wgpuComputePipelineRelease>;
 using QuerySet = Handle<WGPUQuerySet, wgpuQuerySetRelease>;
 using Queue = Handle<WGPUQueue, wgpuQueueRelease>;
