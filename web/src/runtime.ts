@@ -1,4 +1,5 @@
 // The entry `weft/runtime`: all of the package that needs no importer.
+/// <reference lib="esnext.disposable" preserve="true" />
 export type { Inputs } from './arguments.js';
 export type { Device } from './devices.js';
 export type { DType, DataOf } from './dtype.js';

@@ -89,5 +89,8 @@ test('its types are whole, and catch a mistake', () => {
     console.log(model.functions, data, (await InferenceSession.create('digits.onnx')).inputNames);`,
   );
   const tsc = join(checkout, 'web/node_modules/.bin/tsc');
-  assert.equal(installed.run(tsc, '--strict', '--noEmit', '--module', 'nodenext', '--target', 'es2022', 'typed.ts'), '');
+  assert.equal(
+    installed.run(tsc, '--strict', '--noEmit', '--module', 'nodenext', '--target', 'es2022', 'typed.ts'),
+    '',
+  );
 });

@@ -10,7 +10,9 @@ export const manifest = JSON.parse(readFileSync(join(checkout, 'package.json'), 
 const tarball = join(checkout, `build/package/weft-${manifest.version}.tgz`);
 
 // npm tells the scripts that it runs about their own package.
-const clean = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle)/.test(name)));
+const clean = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle)/.test(name)),
+);
 
 export function project(from = tarball, env = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'weft project ')));
