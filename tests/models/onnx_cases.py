@@ -57,6 +57,10 @@ class Suite:
         self.outcomes = {}
         return self
 
+    def check_planned_on(self, device):
+        for name, (model, calls) in self.jobs.items():
+            assert hosts.planned_devices(model, device, calls[0]) == {device}, name
+
     def check(self, host, name):
         if host not in self.outcomes:
             self.outcomes[host] = dict(zip(self.jobs, hosts.run_all(host, list(self.jobs.values())), strict=True))

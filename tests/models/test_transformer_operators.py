@@ -366,8 +366,7 @@ def test_matches_onnxruntime(suite, host, name):
 
 
 def test_every_case_stays_on_the_gpu(suite):
-    for name, (model, calls) in suite.jobs.items():
-        assert hosts.planned_devices(model, "webgl2", calls[0]) == {"webgl2"}, name
+    suite.check_planned_on("webgl2")
 
 
 GROUPED = 'GroupQueryAttention<num_heads = {}, kv_num_heads = 2{}>(x, x, x, "", "", last, {})'
