@@ -22,15 +22,6 @@ std::vector<Tensor> run_loop(const Node& node, std::span<const Tensor> operands,
   });
 }
 
-LoopProgress limited_turns() {
-  static constexpr int kMaxFoldedTurns = 1 << 16;
-  return LoopProgress([turns = 0]() mutable {
-    if (++turns > kMaxFoldedTurns) {
-      unsupported("a loop over constants goes on past {} turns", kMaxFoldedTurns);
-    }
-  });
-}
-
 // Computes just what `wanted` needs, and drops each value after its last use.
 std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, std::span<const Tensor> inputs,
                         const Ints& symbols, const RunBody& run_body, LoopProgress& progress) {
@@ -76,6 +67,7 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<NodeId>& wanted, s
 }  // namespace
 
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const Ints& symbols) {
+  ensure(node.op != Op::loop, "a loop runs as a part of its graph");
   const Ints shape = sizes_of(node.shape, symbols);
   if (node.op == Op::literal) return node.value;
   if (node.op == Op::reshape || node.op == Op::retile) return operands[0].reshaped(shape);
@@ -92,10 +84,6 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
     case Op::cast: reference::cast(operands[0], out); break;
     case Op::bitcast: return {node.dtype, shape, operands[0].bytes()};
     case Op::scatter: reference::scatter(node.fn, operands, out); break;
-    case Op::loop: {
-      LoopProgress progress = limited_turns();
-      return run_loop(node, operands, symbols, {}, progress).at(node.axes[0]);
-    }
     case Op::compact: reference::compact(operands[0], out); break;
     case Op::distinct: reference::distinct(operands[0], node.axes[0] != 0, out); break;
     case Op::suppress: reference::suppress(operands, node.offsets[0].evaluate(symbols), out); break;
@@ -120,8 +108,8 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
 
 Tensor evaluate_constant(const Graph& graph, NodeId id) {
   ensure(graph[id].is_constant, "only constants fold");
-  LoopProgress progress = limited_turns();
-  return run(graph, {id}, {}, {}, {}, progress)[0];
+  LoopProgress unbroken;
+  return run(graph, {id}, {}, {}, {}, unbroken)[0];
 }
 
 }  // namespace weft

@@ -18,10 +18,10 @@ using RunBody =
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Ints& symbols = {},
                              const RunBody& run_body = {}, LoopProgress* progress = nullptr);
 
-// The value of a constant node. Nothing can interrupt this or the next, so they refuse a very long loop.
+// The value of a constant node.
 Tensor evaluate_constant(const Graph& graph, NodeId id);
 
-// One node, from the values of its operands.
+// One node that is not a loop, from the values of its operands.
 Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const Ints& symbols = {});
 
 }  // namespace weft

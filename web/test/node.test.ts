@@ -113,7 +113,7 @@ test('an endless loop ends on its signal', async () => {
   assert.equal(await (await model.run(scalars(1, 3, 8))).y.text(), 'f32=10');
 });
 
-test('an endless loop over constants, which no signal could reach, is refused', async () => {
+test('so does one that reads only constants', async () => {
   const text = `func.func @main(%x: tensor<f32>) -> tensor<f32> {
     %one = stablehlo.constant dense<1.0> : tensor<f32>
     %last = stablehlo.while(%i = %one) : tensor<f32> cond {
@@ -126,6 +126,7 @@ test('an endless loop over constants, which no signal could reach, is refused', 
     %y = stablehlo.add %x, %last : tensor<f32>
     return %y : tensor<f32>
   }`;
-  const run = async () => (await load(new Blob([text]))).run([await Tensor.parse('f32=0')]);
-  await assert.rejects(run, { code: 'unsupported', message: /a loop over constants goes on past 65536 turns/ });
+  using model = await load(new Blob([text]));
+  const running = model.run([await Tensor.parse('f32=0')], { signal: AbortSignal.timeout(200) });
+  await assert.rejects(running, { name: 'TimeoutError' });
 });
