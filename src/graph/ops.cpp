@@ -211,9 +211,11 @@ Value slice(Value x, Shape offsets, Shape shape, Ints steps) {
     if (shape[d] == 0) offsets[d] = 0;
     if (shape[d] == 0 || shape[d] == 1) steps[d] = 1;
     const Dim last = offsets[d] + (shape[d] - 1) * steps[d];
-    if (shape[d] == 0 || !is_static({offsets[d], last, x.dim(d)})) continue;
-    if (min(offsets[d], last).constant() < 0 || max(offsets[d], last).constant() >= x.dim(d).constant()) {
-      invalid("axis {} of {} has no elements {} to {}", d, x.shape(), offsets[d], last);
+    if (shape[d] == 0 || !shape[d].is_constant()) continue;
+    for (const Dim& margin : {offsets[d], last, x.dim(d) - 1 - offsets[d], x.dim(d) - 1 - last}) {
+      if (margin.is_constant() && margin.constant() < 0) {
+        invalid("axis {} of {} has no elements {} to {}", d, x.shape(), offsets[d], last);
+      }
     }
   }
   Node node = derived(Op::slice, x);

@@ -33,6 +33,15 @@ TEST(Graph, AssumesThatOpenSizesAgreeAndRefusesFixedOnesThatDoNot) {
             "the shapes [2, 3] and [4] do not broadcast");
 }
 
+TEST(Graph, RefusesASliceThatIsOutsideAnOpenAxisAtAnySize) {
+  Graph graph;
+  const Dim n = Expr::symbol(0, "n");
+  const Value x = input(graph, DType::f32, {n});
+  EXPECT_EQ(error_of([&] { slice_axis(x, 0, 1, 2, -3); }), "axis 0 of [n] has no elements 1 to -2");
+  EXPECT_EQ(error_of([&] { slice_axis(x, 0, n - 1, 2); }), "axis 0 of [n] has no elements n - 1 to n");
+  EXPECT_EQ(slice_axis(x, 0, n - 1, 2, -3).shape(), Shape{2});
+}
+
 TEST(Verifier, RefusesEachMalformedNode) {
   const Shape same{2, 3};
   const std::vector<Node> malformed{
