@@ -60,23 +60,43 @@ void scatter_as(Fn fn, Operands operands, Tensor& out) {
   write_elements(out, 0, std::span<const T>(values));
 }
 
+struct Landing {
+  std::int64_t tap;
+  std::int64_t element;
+};
+
+// Along one axis, the taps that land on an element. A window may be billions of times as long as its input,
+// so this goes through whichever is the shorter.
+std::vector<Landing> landings(const WindowAxis& axis, std::int64_t start, std::int64_t length) {
+  std::vector<Landing> found;
+  for (std::int64_t i = 0; i < std::min(axis.size, length); ++i) {
+    const std::int64_t position = axis.size <= length ? start + i * axis.dilation : i * axis.spread;
+    if (position < 0 || position % axis.spread != 0 || position / axis.spread >= length) continue;
+    const std::int64_t reach = position - start;
+    if (reach < 0 || reach % axis.dilation != 0 || reach / axis.dilation >= axis.size) continue;
+    found.push_back({reach / axis.dilation, position / axis.spread});
+  }
+  return found;
+}
+
 // Calls visit(output pixel, input pixel, tap) for each tap that lands on an element.
 template <class Visit>
 void for_each_tap(const Node& node, const Ints& input, const Ints& output, const Ints& symbols, Visit visit) {
-  Ints taps;
-  Ints before;
-  for (const WindowAxis& axis : node.window) {
-    taps.push_back(axis.size);
-    before.push_back(axis.before.evaluate(symbols));
-  }
+  const std::size_t rank = node.window.size();
+  std::vector<std::vector<Landing>> landed(rank);
+  Ints counts(rank);
   for_each_index(Ints(output.begin(), output.end() - 1), [&](const Ints& at, std::int64_t output_pixel) {
-    for_each_index(taps, [&](const Ints& tap, std::int64_t flat_tap) {
+    for (std::size_t d = 0; d < rank; ++d) {
+      const WindowAxis& axis = node.window[d];
+      landed[d] = landings(axis, at[d + 1] * axis.stride - axis.before.evaluate(symbols), input[d + 1]);
+      counts[d] = std::ssize(landed[d]);
+    }
+    for_each_index(counts, [&](const Ints& chosen, std::int64_t) {
       std::int64_t input_pixel = at[0];
-      for (std::size_t d = 0; d < taps.size(); ++d) {
-        const WindowAxis& axis = node.window[d];
-        const std::int64_t position = at[d + 1] * axis.stride + tap[d] * axis.dilation - before[d];
-        if (position < 0 || position % axis.spread != 0 || position / axis.spread >= input[d + 1]) return;
-        input_pixel = input_pixel * input[d + 1] + position / axis.spread;
+      std::int64_t flat_tap = 0;
+      for (std::size_t d = 0; d < rank; ++d) {
+        input_pixel = input_pixel * input[d + 1] + landed[d][chosen[d]].element;
+        flat_tap = flat_tap * node.window[d].size + landed[d][chosen[d]].tap;
       }
       visit(output_pixel, input_pixel, flat_tap);
     });
