@@ -3,6 +3,7 @@
 import json
 
 import hosts
+import huge
 import numpy as np
 import pytest
 import refusals
@@ -15,6 +16,27 @@ def test_a_model_past_a_limit_is_refused(host, tmp_path):
     outcomes = hosts.run_as_given(host, [(tmp_path / name.replace(" ", "-"), []) for name in refusals.REFUSED])
     for outcome, (name, (_, message)) in zip(outcomes, refusals.REFUSED.items(), strict=True):
         assert message in outcome, name
+
+
+def test_a_tensor_is_not_divided_without_end(tmp_path):
+    body = refusals.ints("n", 2**20, 2**18) + "e = Expand(x, n) p = Softmax(e) y = ReduceSum(p)"
+    (tmp_path / "m.onnx").write_bytes(refusals.unary(body, shape=str(2**18)))
+    done = hosts.weft("inspect", tmp_path / "m.onnx", "--plan", "--device=webgpu")
+    assert "bindings, and the limit is 512" in done.stderr
+
+
+def test_a_constant_is_pooled_under_a_vast_window(tmp_path):
+    pool = f'MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [{2**30}, {2**30}]>'
+    body = f"c = Constant<value = float[1,1,2,2] {{1, 7, 3, 2}}>() p = {pool}(c) y = Add(x, p)"
+    (tmp_path / "m.onnx").write_bytes(refusals.unary(body))
+    outcome = hosts.run("native-cpu", tmp_path / "m.onnx", [[np.array([10, 20], np.float32)]])
+    hosts.assert_close(outcome, [[np.array([[[[17, 27], [17, 27]]]], np.float32)]], rtol=0, atol=0)
+
+
+def test_the_benchmark_of_external_weights_reads_the_heap(tmp_path):
+    found = huge.measure(hosts.BUILD / "site", tmp_path, 600, layers=2)
+    assert huge.is_right(found)
+    assert found["heap"] > 0
 
 
 @pytest.mark.parametrize("name", refusals.LAZY)

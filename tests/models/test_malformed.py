@@ -27,7 +27,6 @@ CASES = {
             unary('s = Constant<value_floats = [1e6]>() y = Resize(x, "", s)', shape=str(2**45)),
         ),
         ("a positive size", unary(f"y = LRN<size = {LOWEST + 1}>(x)", shape="1,2,2")),
-        ("bindings, and the limit is 512", unary("y = Softmax(x)", shape=f"{2**40},2")),
         ("frames of -4", unary(ints("a", 1) + ints("n", -4) + 'y = STFT(x, a, "", n)', shape="1,8,1")),
     ],
     "mlir": [

@@ -8,7 +8,8 @@ const { instantiate } = WebAssembly;
 Object.assign(WebAssembly, {
   instantiate: async (module: WebAssembly.Module, imports: WebAssembly.Imports) => {
     const instance = await instantiate(module, imports);
-    heap = instance.exports.memory as WebAssembly.Memory;
+    // The importer comes later, and works in the main module's memory.
+    heap ??= instance.exports.memory as WebAssembly.Memory;
     return instance;
   },
 });
