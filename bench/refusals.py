@@ -10,7 +10,7 @@ import onnx
 
 ROOT = Path(__file__).parents[1]
 T = "tensor<2xf32>"
-PAST_THE_NODES = 400_001
+PAST_THE_NODES = 200_001
 
 
 def onnx_text(graph: str) -> bytes:
@@ -65,13 +65,14 @@ COUNT += "r = Range(a, b, c) "
 
 # By name: the file, and what its refusal says.
 REFUSED: dict[str, tuple[Callable[[], bytes], str]] = {
-    "nodes in an ONNX file": (long_onnx, "more than 400000 nodes"),
+    "nodes in an ONNX file": (long_onnx, "more than 200000 nodes"),
     "nodes in an MLIR file": (
         lambda: mlir("".join(f"%{i} = stablehlo.tanh %x : {T}\n" for i in range(PAST_THE_NODES))),
-        "400000",
+        "200000",
     ),
-    "nodes from ONNX calls": (lambda: calls(30, 2, "Tanh"), "more than 400000 nodes"),
-    "nodes from MLIR calls": (mlir_calls, "400000"),
+    "nodes from ONNX calls": (lambda: calls(30, 2, "Tanh"), "more than 200000 nodes"),
+    "nodes of the graph": (lambda: calls(30, 2, "Mish"), "the graph has more than 400000 nodes"),
+    "nodes from MLIR calls": (mlir_calls, "200000"),
     "nesting of calls": (lambda: calls(70, 1, "Tanh"), "more than 64 deep"),
     "nesting of brackets": (lambda: mlir(f"%y = stablehlo.abs %x {{a.b = {'[' * 10**6}"), "more than 64 deep"),
     "rank of an input": (lambda: unary("y = Tanh(x)", shape=",".join("1" * 65)), "65 axes, and the limit is 64"),

@@ -5,7 +5,9 @@
 
 namespace weft::limits {
 
-// In a file, and in a graph once its calls are inlined and its loops unrolled.
+// In a file, and once its calls are inlined and its loops unrolled.
+inline constexpr std::int64_t kOperators = 200'000;
+// In the graph that those become.
 inline constexpr std::int64_t kNodes = 400'000;
 // Of calls, branches and loops, and of brackets in MLIR.
 inline constexpr int kNesting = 64;

@@ -1,6 +1,7 @@
 #include "cpu/quantised.h"
 
 #include <cmath>
+#include <unordered_map>
 
 #include "graph/ops.h"
 #include "reference/evaluate.h"

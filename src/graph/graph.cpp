@@ -122,17 +122,30 @@ Dim WindowAxis::output_size(const Dim& input) const {
 NodeId Graph::add(Node node) {
   for (const NodeId id : node.operands) ensure(id >= 0 && id < size(), "operands come before their users");
   node.fingerprint = fingerprint(*this, node);
-  const auto [first, last] = by_fingerprint_.equal_range(node.fingerprint);
-  for (auto it = first; it != last; ++it) {
-    if (same_node(nodes_[it->second], node)) return it->second;
+  if (2 * nodes_.size() >= by_fingerprint_.size()) {
+    std::vector<Entry> larger(std::max<std::size_t>(2 * by_fingerprint_.size(), 16));
+    for (const Entry entry : std::exchange(by_fingerprint_, std::move(larger))) {
+      if (entry.id >= 0) find(entry.hash, nullptr) = entry;
+    }
   }
-  if (size() >= limits::kNodes) unsupported("the graph has more than {} nodes", limits::kNodes);
+  const auto hash = static_cast<std::uint32_t>(node.fingerprint);
+  Entry& entry = find(hash, &node);
+  if (entry.id >= 0) return entry.id;
+  if (size() >= most_nodes) unsupported("the graph has more than {} nodes", limits::kNodes);
   check_limits(node);
   node.is_constant = is_constant(*this, node);
   node.origin = origin;
-  by_fingerprint_.emplace(node.fingerprint, size());
   nodes_.push_back(std::move(node));
-  return size() - 1;
+  entry = {hash, size() - 1};
+  return entry.id;
+}
+
+Graph::Entry& Graph::find(std::uint32_t hash, const Node* node) {
+  for (std::size_t at = hash;; ++at) {
+    Entry& entry = by_fingerprint_[at & (by_fingerprint_.size() - 1)];
+    if (entry.id < 0) return entry;
+    if (node != nullptr && entry.hash == hash && same_node(nodes_[entry.id], *node)) return entry;
+  }
 }
 
 void Graph::assume(Condition condition) {

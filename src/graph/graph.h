@@ -6,11 +6,11 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "base/dtype.h"
 #include "base/expr.h"
+#include "base/limits.h"
 #include "base/source.h"
 #include "graph/scalar.h"
 
@@ -145,10 +145,20 @@ class Graph {
   std::vector<Condition> assumptions;
   Measures measures;
   std::shared_ptr<const std::string> origin;  // given to each node that is added
+  std::int64_t most_nodes = limits::kNodes;   // dead ones too
 
  private:
+  struct Entry {
+    std::uint32_t hash = 0;
+    NodeId id = -1;
+  };
+
+  // The entry of a node that equals this one, or else the free one for this hash.
+  Entry& find(std::uint32_t hash, const Node* node);
+
   std::deque<Node> nodes_;  // a deque, so that references outlive later additions
-  std::unordered_multimap<std::uint64_t, NodeId> by_fingerprint_;
+  // Open addressing, at most half full. With a standard table, cache misses are most of adding a node.
+  std::vector<Entry> by_fingerprint_;
 };
 
 // How often each node is an output or a measure, or an operand of a node that one needs. Zero means dead.

@@ -1,6 +1,7 @@
 #include "lower/kernel_cache.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/math.h"
 #include "lower/kernel_parts.h"

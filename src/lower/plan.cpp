@@ -1,5 +1,7 @@
 #include "lower/plan.h"
 
+#include <unordered_map>
+
 #include "emit/shaders.h"
 #include "kernels/taps.h"
 #include "lower/kernel_cache.h"

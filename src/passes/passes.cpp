@@ -13,7 +13,10 @@ Graph optimise(const Graph& graph) {
        {recognise_composites, sink_transposes, simplify, fold_into_contractions, simplify}) {
     result = pass(result);
   }
-  return without_dead_nodes(result);
+  result = without_dead_nodes(result);
+  // What is saved must open again.
+  if (result.size() > limits::kNodes) unsupported("the graph has more than {} nodes", limits::kNodes);
+  return result;
 }
 
 }  // namespace weft

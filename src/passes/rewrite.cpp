@@ -4,6 +4,8 @@ namespace weft {
 
 Graph rewrite(const Graph& graph, const Rule& rule) {
   Graph result;
+  // A rule leaves dead nodes behind, and the next rewrite drops them.
+  result.most_nodes = 3 * limits::kNodes;
   result.assumptions = graph.assumptions;
   Rewriter rewriter;
   const std::vector<int> uses = count_uses(graph);

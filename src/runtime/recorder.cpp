@@ -1,5 +1,6 @@
 #include "runtime/recorder.h"
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/math.h"

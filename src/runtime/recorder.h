@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 
 #include "lower/plan.h"
 #include "runtime/command_list.h"

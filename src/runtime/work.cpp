@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <ranges>
+#include <unordered_map>
 
 #include "base/math.h"
 

@@ -208,8 +208,8 @@ class FunctionImport final : public Importer {
     graph_.origin = std::make_shared<const std::string>(str("{} at line {}", op.name, op.position.line));
     Values operands;
     try {
-      if (++steps_ > limits::kNodes) {
-        unsupported("with its calls inlined, the function has over {} ops", limits::kNodes);
+      if (++steps_ > limits::kOperators) {
+        unsupported("with its calls inlined, the function has over {} ops", limits::kOperators);
       }
       const Operator* known = find_operator(op.name);
       if (known == nullptr) invalid("it does not belong here");

@@ -1,6 +1,7 @@
 #include "import/mlir/parser.h"
 
 #include <array>
+#include <unordered_map>
 
 #include "base/limits.h"
 #include "base/math.h"
@@ -93,7 +94,7 @@ class Parser {
     Position position;
     Type type;
   };
-  using Scope = std::map<std::string, std::vector<Slot>>;
+  using Scope = std::unordered_map<std::string, std::vector<Slot>>;
 
   void hoist(Operation op) {
     if (op.name != "builtin.module") return module_.operations.push_back(std::move(op));
@@ -190,16 +191,16 @@ class Parser {
   Operation operation() {
     Operation op;
     const Position start = in_.position();
-    if (++operations_ > limits::kNodes) {
-      in_.error(start, str("the file has more than {} ops", limits::kNodes));
+    if (++operations_ > limits::kOperators) {
+      in_.error(start, str("the file has more than {} ops", limits::kOperators));
     }
     std::vector<std::pair<std::string, std::vector<Slot>>> names;
     if (in_.peek() == '%') {
       in_.list("=", [&] {
         names.emplace_back(value_name(), std::vector<Slot>());
         std::int64_t count = in_.accept(":") ? to_integer(in_.digits()).value_or(0) : 1;
-        if (count < 1 || count > limits::kNodes - slots_) {
-          in_.error(start, str("a file may have 1 to {} results", limits::kNodes));
+        if (count < 1 || count > limits::kOperators - slots_) {
+          in_.error(start, str("a file may have 1 to {} results", limits::kOperators));
         }
         for (; count > 0; --count) {
           names.back().second.push_back(slots_);

@@ -175,7 +175,7 @@ Items scan_batches(Context& c) {
   if (inputs.empty() || inputs.back().rank() < 2) invalid("expected a batch of sequences");
   const Dim longest = inputs.back().dim(1);
   const std::int64_t batches = fixed({inputs.back().dim(0)})[0];
-  if (batches > limits::kNodes) unsupported("it unfolds to more than {} nodes", limits::kNodes);
+  if (batches > limits::kOperators) unsupported("it unfolds to more than {} nodes", limits::kOperators);
   const Shape lengths = c.has(std::size_t{0}) ? c.dims(0) : Shape(batches, longest);
   const std::int64_t states = checked_sub(std::ssize(inputs), c.integer("num_scan_inputs"));
   if (lengths.empty() || batches != std::ssize(lengths)) invalid("the lengths are {}", lengths);

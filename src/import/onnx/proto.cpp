@@ -72,8 +72,8 @@ AttributeProto parse_attribute(Message m) {
 }
 
 NodeProto parse_node(Message m) {
-  if (++m.file().nodes > limits::kNodes) {
-    unsupported("{} has more than {} nodes.", m.file().source.name(), limits::kNodes);
+  if (++m.file().nodes > limits::kOperators) {
+    unsupported("{} has more than {} nodes.", m.file().source.name(), limits::kOperators);
   }
   NodeProto node;
   while (m.next()) {

@@ -93,7 +93,8 @@ class Parser {
 
   // Lists may share their tables, so a small file can hold any number.
   void count(std::int64_t& seen, std::string_view what) const {
-    if (++seen > limits::kNodes) unsupported("{} has more than {} {}.", source_.name(), limits::kNodes, what);
+    if (++seen > limits::kOperators)
+      unsupported("{} has more than {} {}.", source_.name(), limits::kOperators, what);
   }
 
   TensorInfo tensor(const fb::Tensor& table) {
