@@ -23,8 +23,8 @@ std::string item_text(const Item& item) {
 // One pass over the nodes of a graph, a body or a function.
 class Scope final : public Surroundings {
  public:
-  Scope(Walk& walk, const GraphProto& proto, std::int64_t opset, Value occasion)
-      : walk_(walk), proto_(proto), opset_(opset), occasion_(occasion) {
+  Scope(Walk& walk, const GraphProto& proto, std::int64_t opset, std::function<Value()> occasion)
+      : walk_(walk), proto_(proto), opset_(opset), occasion_(std::move(occasion)) {
     for (const TensorProto& tensor : proto.initializers) initializers_[tensor.name] = &tensor;
     ++walk_.depth;
   }
@@ -41,13 +41,13 @@ class Scope final : public Surroundings {
     if (arguments.size() > body.inputs.size()) {
       invalid("a body takes {} values, but gets {}", body.inputs.size(), arguments.size());
     }
-    Scope inner(walk_, body, opset_, turn ? within(*turn) : occasion_);
+    Scope inner(walk_, body, opset_, [&] { return turn ? within(*turn) : occasion(); });
     inner.outer_ = this;
     inner.attributes_ = attributes_;
     return inner.run(arguments);
   }
 
-  Value occasion() override { return occasion_; }
+  Value occasion() override { return occasion_(); }
 
   bool is_only_cast_to_float(const std::string& name) const override {
     if (!used_as_they_are_) {
@@ -91,7 +91,7 @@ class Scope final : public Surroundings {
   }
 
  private:
-  Value within(Value number) const { return occasion_ * 1000003 + number + 1; }
+  Value within(Value number) const { return occasion_() * 1000003 + number + 1; }
 
   Item lookup(const std::string& name) {
     if (name.empty()) return {};
@@ -123,7 +123,7 @@ class Scope final : public Surroundings {
     if (arguments.size() > function.body.inputs.size()) invalid("it has too many inputs");
     arguments.resize(function.body.inputs.size());
     Scope inner(walk_, function.body, function.opset != 0 ? function.opset : opset_,
-                within(dim_value(walk_.graph, DType::i64, name_hash(node))));
+                [&] { return within(dim_value(walk_.graph, DType::i64, name_hash(node))); });
     for (const auto* list : {&function.head.attributes, &node.attributes}) {
       for (const AttributeProto& attribute : *list) inner.attributes_[attribute.name] = &attribute;
     }
@@ -184,7 +184,7 @@ class Scope final : public Surroundings {
   Walk& walk_;
   const GraphProto& proto_;
   std::int64_t opset_;
-  Value occasion_;
+  std::function<Value()> occasion_;  // its nodes are made only for a random op
   Scope* outer_ = nullptr;
   std::map<std::string_view, const TensorProto*> initializers_;
   std::map<std::string_view, const AttributeProto*> attributes_;  // of the function that this is in
@@ -197,7 +197,7 @@ class Scope final : public Surroundings {
 Values walk(Graph& graph, const ModelProto& model, const Files& files,
             std::map<std::string_view, Item> inputs, Refusals refusals) {
   Walk state{graph, model, files};
-  return Scope(state, model.graph, model.opset, scalar(graph, DType::i64, 0))
+  return Scope(state, model.graph, model.opset, [&] { return scalar(graph, DType::i64, 0); })
       .run_model(std::move(inputs), refusals);
 }
 
