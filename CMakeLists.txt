@@ -63,7 +63,8 @@ if(EMSCRIPTEN)
   foreach(module weft weft-runtime)
     add_executable(${module} src/wasm/exports.cpp src/wasm/host_machine.cpp src/wasm/session.cpp)
     target_link_libraries(${module} PRIVATE weft_cpu weft_text)
-    set_target_properties(${module} PROPERTIES SUFFIX ".wasm" RUNTIME_OUTPUT_DIRECTORY linked)
+    set_target_properties(${module} PROPERTIES SUFFIX ".wasm" RUNTIME_OUTPUT_DIRECTORY linked
+                          LINK_DEPENDS "${PROJECT_SOURCE_DIR}/scripts/split_wasm.py")
     target_link_options(${module} PRIVATE --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
                         -sSTACK_SIZE=1MB -sINITIAL_HEAP=4MB -sFILESYSTEM=0 -O1 --profiling-funcs
                         -sALLOW_TABLE_GROWTH -Wl,--no-demangle)

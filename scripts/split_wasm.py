@@ -22,7 +22,7 @@ FEATURES = [
 ]
 # Each part's namespaces within `weft`. web/src/parts.ts has the same parts.
 PARTS = {"cpu": ["cpu", "simd"], "onnx": ["onnx"], "tflite": ["tflite"], "mlir": ["mlir"]}
-# These run before any part has come, and so does all that they call.
+# These run before any part has come, and so does all that they call, directly or through a pointer.
 EARLY = {"_initialize", "importer_of"}
 
 
@@ -34,7 +34,10 @@ def binaryen(tool: str, *arguments: str | Path) -> str:
 class CallGraph:
     def __init__(self, module: Path) -> None:
         head, *functions = binaryen("wasm-dis", module).split("\n (func $")
-        self.callees = {text.split(None, 1)[0]: set(re.findall(r"call \$([^\s)]+)", text)) for text in functions}
+        self.texts = {text.split(None, 1)[0]: text for text in functions}
+        self.callees = {name: set(re.findall(r"call \$([^\s)]+)", text)) for name, text in self.texts.items()}
+        ((first, slots),) = re.findall(r"\n \(elem \$\S+ \(i32.const (\d+)\)(.*)", head)
+        self.table = dict(enumerate(re.findall(r"\$([^\s)]+)", slots), int(first)))
         # Anything may call an export, or a function in the table.
         self.open = set(re.findall(r"\$([^\s)]+)", "".join(re.findall(r"\n \((?:elem|export) .*", head))))
 
@@ -45,10 +48,21 @@ class CallGraph:
             starts = set().union(*(self.callees[name] for name in starts))
         return reached
 
+    def pointed_at(self, name: str) -> set[str]:
+        """The functions whose address this one may take. Any of its numbers could be one."""
+        numbers = map(int, re.findall(r"i32.const (\d+)", self.texts[name]))
+        return {self.table[number] for number in numbers if number in self.table}
+
     def part(self, namespaces: list[str]) -> set[str]:
         """The functions whose mangled names mention the namespaces, and those that only they lead to."""
         mention = re.compile("|".join(rf"(4weft|NS\w?_){len(name)}{name}" for name in namespaces))
-        named = {name for name in self.callees if mention.search(name)} - self.reached_from(EARLY, set())
+        named = {name for name in self.callees if mention.search(name)}
+        early: set[str] = set()
+        starts = EARLY
+        while starts:
+            early |= self.reached_from(starts, set())
+            starts = {target for name in early & named for target in self.pointed_at(name)} & (named - early)
+        named -= early
         return self.reached_from(named, set()) - self.reached_from(self.open, named)
 
 

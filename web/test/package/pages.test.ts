@@ -117,7 +117,11 @@ test('webpack', async (t) => {
 const TFLITE = `import sys; sys.path.append(sys.argv[1]); from tflite_models import *
 open('public/negate.tflite', 'wb').write(write(op('NEG', given(np.ones(1, 'f')))).pack())`;
 run('python', '-c', TFLITE, join(checkout, 'tests/models'));
-write('public/same.mlir', 'func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }');
+const SAME = 'func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }';
+write('public/same.mlir', SAME);
+// With no extension to guess from, the format is told before its importer has come.
+write('public/unnamed-mlir', `// A comment\n#loc1 = loc("x")\n${SAME}`);
+cpSync(join(root, 'public/negate.tflite'), join(root, 'public/unnamed-tflite'));
 run('npx', '--no', 'weft', 'compile', 'digits.onnx', '-o', 'public/digits.weft');
 cpSync(join(root, 'digits.onnx'), join(root, 'public/unnamed'));
 
@@ -126,6 +130,8 @@ for (const [entry, model, input, modules, mostKb] of [
   ['index.js', 'unnamed', '1x1x12x12xf32', ['weft.onnx.wasm', 'weft.wasm'], 700],
   ['index.js', 'negate.tflite', '1xf32', ['weft.tflite.wasm', 'weft.wasm'], 700],
   ['index.js', 'same.mlir', 'f32', ['weft.mlir.wasm', 'weft.wasm'], 700],
+  ['index.js', 'unnamed-tflite', '1xf32', ['weft.tflite.wasm', 'weft.wasm'], 700],
+  ['index.js', 'unnamed-mlir', 'f32', ['weft.mlir.wasm', 'weft.wasm'], 700],
   ['index.js', 'digits.weft', '1x1x12x12xf32', ['weft.wasm'], 450],
   ['runtime.js', 'digits.weft', '1x1x12x12xf32', ['weft-runtime.wasm'], 450],
 ] as const) {
