@@ -72,8 +72,9 @@ std::vector<std::filesystem::path> folders_of(const std::filesystem::path& model
   // repository, which may be a link to a blob that all of them share.
   for (std::filesystem::path above = beside; above.has_relative_path(); above = above.parent_path()) {
     const std::filesystem::path repository = above.parent_path();
-    if (above.filename() != "snapshots" || repository.filename().native().find("--") == std::string::npos)
+    if (above.filename() != "snapshots" || repository.filename().native().find("--") == std::string::npos) {
       continue;
+    }
     folders.push_back(repository / "blobs");
     folders.push_back(repository.parent_path() / "blobs");
   }

@@ -79,8 +79,9 @@ class HeaderParser {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
     if (code == "O") reject(source_, "holds pickled Python objects, not an array of numbers");
     std::optional<DType> dtype;
-    if (code.size() == 2)
+    if (code.size() == 2) {
       dtype = dtype_named(code == "b1" ? "bool" : str("{}{}", code[0], 8 * (code[1] - '0')));
+    }
     if (!dtype) reject(source_, str("holds NumPy's type '{}', which is not one of Weft's", excerpt(descr)));
     header.type.dtype = *dtype;
   }
@@ -110,8 +111,9 @@ Tensor read_array(const Source& source, std::int64_t& offset) {
     reject(source, "is not a .npy file");
   }
   const std::int64_t version = little_endian(source, offset + 6, 1);
-  if (version < 1 || version > 3)
+  if (version < 1 || version > 3) {
     reject(source, str("is in version {} of the .npy format, not 1 to 3", version));
+  }
   const int length_width = version == 1 ? 2 : 4;
   const std::int64_t length = little_endian(source, offset + 8, length_width);
   offset += 8 + length_width;

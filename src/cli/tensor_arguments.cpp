@@ -133,8 +133,9 @@ void write_tensor(const std::string& argument, const Tensor& tensor, std::size_t
   if (argument.empty()) return;
   if (argument == "-") return fmt::println("{}", tensor_text(tensor, max_elements));
   const std::string path = argument.substr(1);
-  if (has_extension(path, ".npz"))
+  if (has_extension(path, ".npz")) {
     fail(ErrorCode::invalid_input, "cannot write {}: give each result a .npy file.", path);
+  }
   const std::string header = has_extension(path, ".npy") ? npy_header(tensor) : "";
   replace_file(path, [&](const ByteSink& write) {
     if (std::error_code ignored; argument[0] == '+' && std::filesystem::is_regular_file(path, ignored)) {

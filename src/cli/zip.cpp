@@ -94,8 +94,9 @@ SourcePtr unzip(const Source& archive, const ZipMember& member) {
   require_bytes(archive, start, member.packed_size);
   std::optional<std::string> bytes = archive.text(start, member.packed_size);
   if (member.method == kDeflated) bytes = inflated(*bytes, member.size);
-  if (!bytes || std::ssize(*bytes) != member.size || checksum_of(*bytes) != member.checksum)
+  if (!bytes || std::ssize(*bytes) != member.size || checksum_of(*bytes) != member.checksum) {
     reject(archive, "is damaged");
+  }
   return std::make_shared<Unzipped>(str("{} in {}", member.name, archive.name()), std::move(*bytes));
 }
 

@@ -61,8 +61,9 @@ double parse_float(std::string_view word, DType dtype) {
   const std::string text(word);
   char* stop = nullptr;
   const double value = std::strtod(text.c_str(), &stop);
-  if (stop != text.c_str() + text.size())
+  if (stop != text.c_str() + text.size()) {
     fail(ErrorCode::invalid_input, "'{}' is not a number", excerpt(word));
+  }
   if (std::isinf(element<double>(make_tensor<double>(dtype, {}, {value}), 0)) &&
       word.find("inf") == std::string_view::npos) {
     fail(ErrorCode::invalid_input, "'{}' is too large for {}", excerpt(word), dtype);

@@ -49,8 +49,9 @@ const AttributeProto* Context::find(std::string_view name) {
 // A writer may leave out a number that is zero.
 std::int64_t Context::integer(std::string_view name, std::optional<std::int64_t> fallback) {
   if (const AttributeProto* attribute = find(name)) {
-    if (!attribute->floats.empty() || !attribute->text.empty())
+    if (!attribute->floats.empty() || !attribute->text.empty()) {
       invalid("the attribute '{}' must be an integer", name);
+    }
     return attribute->ints.empty() ? 0 : attribute->ints[0];
   }
   if (!fallback) invalid("the attribute '{}' is missing", name);
@@ -60,8 +61,9 @@ std::int64_t Context::integer(std::string_view name, std::optional<std::int64_t>
 float Context::real(std::string_view name, float fallback) {
   const AttributeProto* attribute = find(name);
   if (attribute == nullptr) return fallback;
-  if (!attribute->ints.empty() || !attribute->text.empty())
+  if (!attribute->ints.empty() || !attribute->text.empty()) {
     invalid("the attribute '{}' must be a float", name);
+  }
   return attribute->floats.empty() ? 0 : attribute->floats[0];
 }
 
@@ -77,8 +79,9 @@ std::vector<std::string> Context::texts(std::string_view name) {
 
 Ints Context::ints(std::string_view name, const Ints& fallback) {
   const AttributeProto* attribute = find(name);
-  if (attribute != nullptr && !attribute->floats.empty())
+  if (attribute != nullptr && !attribute->floats.empty()) {
     invalid("the attribute '{}' must be integers", name);
+  }
   return attribute != nullptr && !attribute->ints.empty() ? attribute->ints : fallback;
 }
 

@@ -162,8 +162,9 @@ class Scope final : public Surroundings {
     walk_.graph.origin = std::make_shared<const std::string>(origin);
     Items operands;
     try {
-      if (++walk_.visits > limits::kOperators)
+      if (++walk_.visits > limits::kOperators) {
         unsupported("it unfolds to more than {} nodes", limits::kOperators);
+      }
       for (const std::string& operand : node.inputs) operands.push_back(lookup(operand));
       const auto refers = [](const AttributeProto& attribute) { return !attribute.reference.empty(); };
       const Items results = std::ranges::any_of(node.attributes, refers)

@@ -93,8 +93,9 @@ class Parser {
 
   // Lists may share their tables, so a small file can hold any number.
   void count(std::int64_t& seen, std::string_view what) const {
-    if (++seen > limits::kOperators)
+    if (++seen > limits::kOperators) {
       unsupported("{} has more than {} {}.", source_.name(), limits::kOperators, what);
+    }
   }
 
   TensorInfo tensor(const fb::Tensor& table) {

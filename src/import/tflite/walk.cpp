@@ -158,8 +158,9 @@ class Frame {
   }
 
   void visit(const Operation& op) {
-    if (++walk_.visits > limits::kOperators)
+    if (++walk_.visits > limits::kOperators) {
       unsupported("it unfolds to more than {} nodes", limits::kOperators);
+    }
     const auto origin = std::make_shared<const std::string>(str("{} '{}'", op.name, place_of(subgraph_, op)));
     walk_.graph.origin = origin;
     const auto call = [&](std::int64_t callee, const Values& arguments) {
