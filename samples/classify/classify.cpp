@@ -25,8 +25,9 @@ Picture read_ppm(const std::string& path) {
   picture.rgb.assign(std::istreambuf_iterator<char>(file), {});
   const bool fits = std::min(picture.width, picture.height) > 0 &&
                     picture.height == std::ssize(picture.rgb) / 3 / picture.width;
-  if (magic != "P6" || white != 255 || !fits)
+  if (magic != "P6" || white != 255 || !fits) {
     throw std::runtime_error(path + " is not a binary PPM of 8 bits.");
+  }
   return picture;
 }
 
