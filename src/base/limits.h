@@ -24,6 +24,9 @@ inline constexpr std::int64_t kFoldedGrowth = 4;
 inline constexpr std::int64_t kFoldedElements = 1 << 16;
 // TFLite's sparse weights are filled in at import: to kHostElements, and this many more for each stored byte.
 inline constexpr std::int64_t kSparseGrowth = 256;
+// Into which a tensor over a GPU's binding limit is divided. No GPU has the memory for more, and the time to
+// divide grows with the square of their number.
+inline constexpr std::int64_t kParts = 512;
 // Of the expression for one open size, written out in full, and of its nesting or its degree.
 inline constexpr std::int64_t kSizeFactors = 1 << 16;
 inline constexpr int kSizeDepth = 512;

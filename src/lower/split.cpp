@@ -1,5 +1,6 @@
 #include "lower/split.h"
 
+#include "base/limits.h"
 #include "base/math.h"
 #include "graph/composites.h"
 #include "lower/fusion.h"
@@ -65,11 +66,9 @@ class Divider {
     const auto length_of = [&](std::int64_t axis) { return x.dim(axis).constant(); };
     const std::int64_t count =
         ceil_div(stored_bytes(sized.node(), sizes_of(sized.shape()), target_), target_.binding_bytes / 8 * 7);
-    // No GPU has the memory for more, and the time to divide grows with the square of their number.
-    constexpr std::int64_t kMostParts = 512;
-    if (count > kMostParts) {
+    if (count > limits::kParts) {
       unsupported("{} would take {} of this GPU's bindings, and the limit is {}.", type_text(sized.node()),
-                  count, kMostParts);
+                  count, limits::kParts);
     }
     const auto suits =
         std::ranges::find_if(axes, [&](std::int64_t axis) { return length_of(axis) >= 4 * count; });
