@@ -7,8 +7,9 @@ import zipfile
 import hosts
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from tflite_cases import CASES, normal, real, sized
-from tflite_models import Subgraph, Tensor, Writer, expected, op, write
+from tflite_models import Subgraph, Tensor, Writer, expected, op, record, write
 
 
 def dense():
@@ -38,6 +39,24 @@ def test_a_zip_or_the_weights_may_follow_the_flatbuffer(tmp_path, host):
     jobs = [(saved(tmp_path, content, str(i)), calls) for i, content in enumerate(layouts)]
     for outcome, content in zip(hosts.run_all(host, jobs), layouts, strict=True):
         hosts.assert_close(outcome, expected(content, calls), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("output", "kind", "fields"),
+    [
+        (op("ADD", real(9), real(9)), "MulOptions", {"fusedActivationFunction": 1}),
+        (op("MAXIMUM", real(9), real(9)), "AddOptions", {"fusedActivationFunction": 1}),
+        (op("SUM", real(3, 4), [1]), "FullyConnectedOptions", {"keepNumDims": True}),
+        (op("CONCATENATION", real(3, 4), real(3, 4)), "OneHotOptions", {"axis": 1}),
+    ],
+)
+def test_options_of_another_operator_count_as_none(tmp_path, output, kind, fields):
+    writer = write(output)
+    [operator] = writer.model.subgraphs[0].operators
+    operator.builtinOptionsType, operator.builtinOptions = getattr(schema.BuiltinOptions, kind), record(kind, **fields)
+    content, calls = writer.pack(), writer.calls[None]
+    [outcome] = hosts.run_all("native-cpu", [(saved(tmp_path, content), calls)])
+    hosts.assert_close(outcome, expected(content, calls), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("host", hosts.HOSTS)

@@ -129,7 +129,7 @@ class Parser {
     const fb::Builtin builtin = std::max(code.builtin(), static_cast<fb::Builtin>(code.small_builtin()));
     Operation op{fb::EnumNameBuiltin(builtin), builtin == fb::Builtin::CUSTOM,
                  copy_of<std::int64_t>(table.inputs()), copy_of<std::int64_t>(table.outputs()),
-                 read_options(table)};
+                 read_options(table, builtin)};
     if (op.name.empty()) op.name = str("number {}", static_cast<int>(builtin));
     if (op.is_custom) {
       op.name = text_of(code.custom());

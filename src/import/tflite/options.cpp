@@ -37,12 +37,73 @@ void read_pair(const fb::Operator& op, T& first, T& second) {
   second = table_of<Table>(op).second();
 }
 
+fb::Options own_options(fb::Builtin builtin) {
+  using enum fb::Builtin;
+  switch (builtin) {
+    case ADD: return fb::Options::add;
+    case SUB: return fb::Options::sub;
+    case MUL: return fb::Options::mul;
+    case DIV: return fb::Options::div;
+    case L2_NORMALIZATION: return fb::Options::l2_norm;
+    case RNN: return fb::Options::rnn;
+    case CONV_2D: return fb::Options::conv;
+    case DEPTHWISE_CONV_2D: return fb::Options::depthwise;
+    case TRANSPOSE_CONV: return fb::Options::transpose_conv;
+    case CONV_3D:
+    case CONV_3D_TRANSPOSE: return fb::Options::conv_3d;
+    case AVERAGE_POOL_2D:
+    case L2_POOL_2D:
+    case MAX_POOL_2D: return fb::Options::pool;
+    case FULLY_CONNECTED: return fb::Options::fully_connected;
+    case SVDF: return fb::Options::svdf;
+    case CONCATENATION: return fb::Options::concatenation;
+    case LSTM: return fb::Options::lstm;
+    case UNIDIRECTIONAL_SEQUENCE_LSTM: return fb::Options::sequence_lstm;
+    case BIDIRECTIONAL_SEQUENCE_LSTM: return fb::Options::two_way_lstm;
+    case UNIDIRECTIONAL_SEQUENCE_RNN: return fb::Options::sequence_rnn;
+    case BIDIRECTIONAL_SEQUENCE_RNN: return fb::Options::two_way_rnn;
+    case SOFTMAX: return fb::Options::softmax;
+    case LEAKY_RELU: return fb::Options::leaky_relu;
+    case MEAN:
+    case SUM:
+    case REDUCE_ALL:
+    case REDUCE_ANY:
+    case REDUCE_MAX:
+    case REDUCE_MIN:
+    case REDUCE_PROD: return fb::Options::reducer;
+    case GELU: return fb::Options::gelu;
+    case MIRROR_PAD: return fb::Options::mirror_pad;
+    case ONE_HOT: return fb::Options::one_hot;
+    case SPACE_TO_DEPTH: return fb::Options::space_to_depth;
+    case DEPTH_TO_SPACE: return fb::Options::depth_to_space;
+    case RESHAPE: return fb::Options::reshape;
+    case SQUEEZE: return fb::Options::squeeze;
+    case BUCKETIZE: return fb::Options::bucketize;
+    case GATHER: return fb::Options::gather;
+    case REVERSE_SEQUENCE: return fb::Options::reverse_sequence;
+    case PACK: return fb::Options::pack;
+    case UNPACK: return fb::Options::unpack;
+    case IF: return fb::Options::branch;
+    case WHILE: return fb::Options::loop;
+    case RESIZE_NEAREST_NEIGHBOR: return fb::Options::nearest;
+    case BATCH_MATMUL: return fb::Options::batch_matmul;
+    case CUMSUM: return fb::Options::cumsum;
+    case RESIZE_BILINEAR: return fb::Options::bilinear;
+    case LOCAL_RESPONSE_NORMALIZATION: return fb::Options::lrn;
+    case STRIDED_SLICE: return fb::Options::strided_slice;
+    case FAKE_QUANT: return fb::Options::fake_quant;
+    default: return fb::Options::NONE;
+  }
+}
+
 }  // namespace
 
-Options read_options(const fb::Operator& op) {
+Options read_options(const fb::Operator& op, fb::Builtin builtin) {
   Options o;
-  if (const fb::Composite* t = op.more_options_as_composite()) o.subgraphs = {t->subgraph()};
-  if (op.options() == nullptr) return o;
+  const fb::Composite* composite = op.more_options_as_composite();
+  if (composite != nullptr && builtin == fb::Builtin::STABLEHLO_COMPOSITE)
+    o.subgraphs = {composite->subgraph()};
+  if (op.options() == nullptr || op.options_type() != own_options(builtin)) return o;
   using enum fb::Options;
   switch (op.options_type()) {
     case add:

@@ -10,7 +10,8 @@ namespace weft::tflite {
 
 namespace fb {
 struct Operator;
-}
+enum class Builtin : std::int32_t;
+}  // namespace fb
 
 enum class Activation : std::int8_t { none, relu, relu_n1_to_1, relu6, tanh, sign_bit };
 
@@ -60,7 +61,7 @@ struct Options {
   std::string custom;  // a custom operator's own bytes
 };
 
-// The table must have been verified.
-Options read_options(const fb::Operator& op);
+// The table must have been verified. As in LiteRT, options of another operator's kind count as none.
+Options read_options(const fb::Operator& op, fb::Builtin builtin);
 
 }  // namespace weft::tflite
