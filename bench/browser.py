@@ -24,7 +24,8 @@ FLAGS = [
     "--disable-quic",
 ]
 # The API's tests read this too. The developer features name the adapter, and give exact timestamps. Headless Chromium
-# on Linux uses a GPU only when told how, and hangs if it is told where there is none.
+# on Linux uses a GPU only when told how, and hangs if it is told where there is none. SwiftShader takes seconds to
+# compile its own zeroing of workgroup memory, so without a GPU, Dawn writes that into the shader instead.
 SETTINGS = json.loads(Path(__file__).with_name("chromium.json").read_text())
 
 
@@ -77,7 +78,7 @@ def run_page(site: Path, models: Path, query: list[tuple[str, str]], timeout: fl
             find_chromium(),
             *FLAGS,
             *SETTINGS["flags"],
-            *(SETTINGS["withGpu"] if has_gpu else []),
+            *SETTINGS["withGpu" if has_gpu else "withoutGpu"],
             *as_root,
             f"--user-data-dir={profile}",
             url,

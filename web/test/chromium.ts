@@ -14,6 +14,6 @@ const hasGpu = existsSync('/dev/nvidiactl') || globSync('/dev/dri/renderD*').len
 export const canvasFlags = hasGpu
   ? []
   : ['--use-angle=swiftshader', '--use-vulkan=swiftshader', '--enable-features=Vulkan'];
-const withWebGpu = [...settings.flags, ...(hasGpu ? settings.withGpu : [])];
+const withWebGpu = [...settings.flags, ...(hasGpu ? settings.withGpu : settings.withoutGpu)];
 
 export const launch = (...more: string[]) => chromium.launch({ executablePath, args: [...withWebGpu, ...more] });
