@@ -101,8 +101,9 @@ fb::Options own_options(fb::Builtin builtin) {
 Options read_options(const fb::Operator& op, fb::Builtin builtin) {
   Options o;
   const fb::Composite* composite = op.more_options_as_composite();
-  if (composite != nullptr && builtin == fb::Builtin::STABLEHLO_COMPOSITE)
+  if (composite != nullptr && builtin == fb::Builtin::STABLEHLO_COMPOSITE) {
     o.subgraphs = {composite->subgraph()};
+  }
   if (op.options() == nullptr || op.options_type() != own_options(builtin)) return o;
   using enum fb::Options;
   switch (op.options_type()) {
