@@ -55,7 +55,7 @@ def test_options_of_another_operator_count_as_none(tmp_path, output, kind, field
     [operator] = writer.model.subgraphs[0].operators
     operator.builtinOptionsType, operator.builtinOptions = getattr(schema.BuiltinOptions, kind), record(kind, **fields)
     content, calls = writer.pack(), writer.calls[None]
-    [outcome] = hosts.run_all("native-cpu", [(saved(tmp_path, content), calls)])
+    outcome = hosts.run("native-cpu", saved(tmp_path, content), calls)
     hosts.assert_close(outcome, expected(content, calls), rtol=1e-4, atol=1e-5)
 
 
