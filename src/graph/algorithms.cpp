@@ -1,6 +1,7 @@
 #include "graph/algorithms.h"
 
 #include "base/math.h"
+#include "graph/listings.h"
 
 namespace weft {
 namespace {
@@ -136,6 +137,13 @@ Value best_by_rounds(Value x, std::int64_t rounds, bool largest) {
   return concat(found, axes[0]);
 }
 
+Value best_by_ranking(Value x, const Dim& k, bool largest) {
+  const int axis = x.rank() - 1;
+  const Value rows = reshape(x, {product(std::span(x.shape()).first(axis)), x.dim(axis)});
+  const Value order = slice_axis(ranking(rows, largest), 0, 1, product(x.shape()));
+  return slice_axis(reshape(order, x.shape()), axis, 0, k);
+}
+
 // In [0, limit], as an i32.
 Value clamped_start(Value start, const Dim& limit) {
   if (!is_int(start.dtype())) invalid("a start must be an integer, not {}", start.dtype());
@@ -236,8 +244,10 @@ std::pair<Value, Value> top_k(Value x, const Dim& k, bool largest) {
   x.graph->assume({Condition::Kind::nonnegative, x.dim(axis) - k});
   // A round costs as many dispatches as one exchange of a sort, and a long sort has over fifty of those.
   const std::int64_t most_rounds = (1024 - x.dim(axis)).is_nonnegative() ? 8 : 64;
-  if (k.is_constant() && k != 0 && k.constant() <= most_rounds) {
-    const Value order = best_by_rounds(x, k.constant(), largest);
+  const bool is_few = k.is_constant() && k != 0 && k.constant() <= most_rounds;
+  // A sort is built for one length, and one that comes from the data differs in every call.
+  if (is_few || !x.graph->measures.used_by(x.dim(axis)).empty()) {
+    const Value order = is_few ? best_by_rounds(x, k.constant(), largest) : best_by_ranking(x, k, largest);
     return {take_along(x, order, axis, order.shape()), order};
   }
   const Values sorted = sort_with({x, positions_along(x, axis)}, axis, [&](const Values& a, const Values& b) {

@@ -1,6 +1,6 @@
 // Reductions by any function, scans and sorts, as a logarithmic number of whole-tensor steps. They need no
-// kernel of their own, so every device has them. All but scans and a small top_k throw NeedsFacts if an axis
-// that they walk is open.
+// kernel of their own, so every device has them. They throw NeedsFacts if an axis that they walk is open, but
+// for scans, and a top_k that is small or whose length is a measure.
 #pragma once
 
 #include <functional>

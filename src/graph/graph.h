@@ -53,6 +53,7 @@ enum class Op : std::uint8_t {
   // Listings: listings.h describes them. They run on the CPU.
   compact,   // mask
   distinct,  // rows; axes = {whether sorted}
+  ranking,   // rows; axes = {whether the largest come first}
   suppress,  // boxes, scores, limits; offsets = {the most of one class}
   retile,    // x, unchanged, but written to memory anew. Only lowering adds it.
 

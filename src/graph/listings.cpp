@@ -7,6 +7,16 @@ Node listing(Op op, const Dim& room, std::vector<NodeId> operands) {
   return {.op = op, .dtype = DType::i32, .shape = {room + 1}, .operands = std::move(operands)};
 }
 
+Value listing_of_rows(Op op, Value rows, const Dim& room_for_a_row, bool flag) {
+  Node node = listing(op, rows.dim(0) * room_for_a_row, {rows.id});
+  node.axes = {flag ? 1 : 0};
+  return make(*rows.graph, std::move(node));
+}
+
+void require_matrix(Value rows) {
+  if (rows.rank() != 2) invalid("{} is no matrix", type_text(rows.node()));
+}
+
 }  // namespace
 
 Value compact(Value mask) {
@@ -15,10 +25,13 @@ Value compact(Value mask) {
 }
 
 Value distinct(Value rows, bool is_sorted) {
-  if (rows.rank() != 2) invalid("{} is no matrix", type_text(rows.node()));
-  Node node = listing(Op::distinct, rows.dim(0) * 3, {rows.id});
-  node.axes = {is_sorted ? 1 : 0};
-  return make(*rows.graph, std::move(node));
+  require_matrix(rows);
+  return listing_of_rows(Op::distinct, rows, 3, is_sorted);
+}
+
+Value ranking(Value rows, bool largest_first) {
+  require_matrix(rows);
+  return listing_of_rows(Op::ranking, rows, rows.dim(1), largest_first);
 }
 
 Value suppress(Value boxes, Value scores, Value limits, const Dim& most_of_a_class) {

@@ -13,6 +13,10 @@ Value compact(Value mask);
 // room for every row: where each one first is, how often it comes, and which of them each row is.
 Value distinct(Value rows, bool is_sorted);
 
+// For each row of a matrix, the positions of all its elements in sorted order. NaN is above all, and equal
+// elements keep their order.
+Value ranking(Value rows, bool largest_first);
+
 // Non-maximum suppression, for each class of each image: flat positions in `scores`, a class's best first.
 // Boxes are [images, N, 4], as two opposite corners, and scores are [images, classes, N]. `limits` is the
 // overlap (intersection over union) above which the lesser box goes, and the score that a box must exceed.

@@ -33,11 +33,11 @@ std::string fields_text(const Node& node) {
 }  // namespace
 
 std::string_view to_string(Op op) {
-  constexpr std::array kNames{"input",     "literal",   "weight",  "dim",         "iota",       "reshape",
-                              "transpose", "broadcast", "slice",   "map",         "cast",       "bitcast",
-                              "select",    "pad",       "concat",  "gather",      "reduce",     "matmul",
-                              "conv",      "pool",      "scatter", "loop",        "compact",    "distinct",
-                              "suppress",  "retile",    "softmax", "log_softmax", "layer_norm", "rms_norm"};
+  constexpr std::array kNames{
+      "input",   "literal",  "weight", "dim",     "iota",        "reshape",    "transpose", "broadcast",
+      "slice",   "map",      "cast",   "bitcast", "select",      "pad",        "concat",    "gather",
+      "reduce",  "matmul",   "conv",   "pool",    "scatter",     "loop",       "compact",   "distinct",
+      "ranking", "suppress", "retile", "softmax", "log_softmax", "layer_norm", "rms_norm"};
   static_assert(kNames.size() == static_cast<std::size_t>(Op::rms_norm) + 1);
   return kNames.at(static_cast<std::size_t>(op));
 }

@@ -46,6 +46,7 @@ class NodeCheck {
       case Op::loop: return loops();
       case Op::compact:
       case Op::distinct:
+      case Op::ranking:
       case Op::suppress: return lists();
       case Op::retile: return unary() && same_shapes(0);
       case Op::softmax:
@@ -160,7 +161,10 @@ class NodeCheck {
     }
     const Dim room = node_.shape[0] - 1;
     if (node_.op == Op::compact) return operand(0).dtype == DType::boolean && operand(0).shape == Shape{room};
-    if (node_.op == Op::distinct) return operand(0).rank() == 2 && node_.axes.size() == 1 && room == x(0) * 3;
+    if (node_.op != Op::suppress) {
+      return operand(0).rank() == 2 && node_.axes.size() == 1 &&
+             room == x(0) * (node_.op == Op::distinct ? 3 : x(1));
+    }
     const Shape& scores = operand(1).shape;
     return operands_from(0, [](const Node& n) { return n.dtype == DType::f32; }) && scores.size() == 3 &&
            operand(0).shape == Shape{scores[0], scores[2], 4} && operand(2).shape == Shape{2} &&

@@ -86,6 +86,7 @@ Tensor evaluate_node(const Node& node, std::span<const Tensor> operands, const I
     case Op::scatter: reference::scatter(node.fn, operands, out); break;
     case Op::compact: reference::compact(operands[0], out); break;
     case Op::distinct: reference::distinct(operands[0], node.axes[0] != 0, out); break;
+    case Op::ranking: reference::ranking(operands[0], node.axes[0] != 0, out); break;
     case Op::suppress: reference::suppress(operands, node.offsets[0].evaluate(symbols), out); break;
     case Op::select: reference::select(operands, out); break;
     case Op::pad: reference::pad(node, operands, symbols, out); break;

@@ -50,6 +50,7 @@ void pool(const Node& node, const Tensor& x, const Ints& symbols, Tensor& out);
 // listings.cpp
 void compact(const Tensor& mask, Tensor& out);
 void distinct(const Tensor& rows, bool is_sorted, Tensor& out);
+void ranking(const Tensor& rows, bool largest_first, Tensor& out);
 void suppress(Operands operands, std::int64_t most, Tensor& out);
 
 }  // namespace weft::reference

@@ -38,7 +38,7 @@ float overlap(const float* a, const float* b) {
   return shared > 0 ? shared / (first + second - shared) : 0;
 }
 
-// One copy of the sort serves both of its users, which keeps the download small.
+// One copy of the sort serves all of its users, which keeps the download small.
 void sort_positions(Ints& positions, const std::function<bool(std::int64_t, std::int64_t)>& before) {
   std::ranges::stable_sort(positions, before);
 }
@@ -76,6 +76,19 @@ void distinct(const Tensor& rows, bool is_sorted, Tensor& out) {
     }
     which[row] = which[first[row]];
     ++list[1 + count + which[row]];
+  }
+}
+
+void ranking(const Tensor& rows, bool largest_first, Tensor& out) {
+  const std::int64_t width = rows.shape()[1];
+  const std::vector<std::uint64_t> keys = sort_keys(rows);
+  const std::span<std::int32_t> list = out.data<std::int32_t>();
+  for (std::int64_t start = 0; start < std::ssize(keys); start += width) {
+    Ints order = range(0, width);
+    sort_positions(order, [&](std::int64_t a, std::int64_t b) {
+      return largest_first ? keys[start + b] < keys[start + a] : keys[start + a] < keys[start + b];
+    });
+    for (const std::int64_t position : order) list[++list[0]] = static_cast<std::int32_t>(position);
   }
 }
 

@@ -266,6 +266,32 @@ for ordered in (0, 1):
         *([(SUITE.rng.integers(-3, 3, n) << 33), np.round(normal(n, 2))] for n in (12, 1, 40)),
     )
 
+for largest in (0, 1):
+    case(
+        f"the_best_of_what_was_found_{largest}",
+        f"""(float[n, 4] x, int64[n, 4] m) => (float y, int64 at, int64 whole, int64 where) {{
+            best = ReduceMax<keepdims = 0>(x, last) good = Greater(best, zero)
+            r = Round(x) rows = Compress<axis = 0>(r, good) numbers = Compress<axis = 0>(m, good)
+            count = Shape<end = 1>(rows) k = Min(count, most)
+            y, at = TopK<axis = 0, largest = {largest}>(rows, k)
+            whole, where = TopK<axis = 0, largest = {largest}>(numbers, count)
+        }}""",
+        *([x, SUITE.rng.integers(-9, 9, x.shape) << 33] for [x] in [*MAPS, [normal(300, 4)]]),
+        zero=ZERO,
+        last=i64([1]),
+        most=i64([100]),
+    )
+case(
+    "the_best_of_what_was_found_with_nan",
+    """(float[n] x) => (int64 best, int64 worst) {
+        out = Equal(x, seven) kept = Not(out) found = Compress(x, kept) count = Shape(found)
+        high, best = TopK(found, count) low, worst = TopK<largest = 0>(found, count)
+    }""",
+    [f32(1, np.nan, 7, -0.0, -np.inf, 0, np.inf, -np.nan, 1)],
+    oracle=lambda *_: [[i64([1, 6, 5, 0, 7, 2, 4, 3]), i64([3, 2, 4, 0, 7, 5, 1, 6])]],
+    seven=np.float32(7),
+)
+
 
 def detections(count):
     corners = SUITE.rng.random((2, count, 2), np.float32)
@@ -412,9 +438,18 @@ def test_compile_says_why_it_cannot(suite, name, tmp_path):
     assert "depends on values that it computes" in done.stderr
 
 
-def test_a_count_from_the_data_needs_no_other_graph(suite):
-    for name in ["a_detector_0", "two_counts_in_turn", "if_of_two_shapes", "loop_that_stacks_until_then"]:
-        assert "measured0 = " in hosts.weft("inspect", suite.jobs[name][0], "--graph").stdout
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a_detector_0",
+        "the_best_of_what_was_found_1",
+        "two_counts_in_turn",
+        "if_of_two_shapes",
+        "loop_that_stacks_until_then",
+    ],
+)
+def test_a_count_from_the_data_needs_no_other_graph(suite, name):
+    assert "measured0 = " in hosts.weft("inspect", suite.jobs[name][0], "--graph").stdout
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):

@@ -140,6 +140,7 @@ constexpr StoredOp kStoredOps[] = {
     {"scatter", [](const Record& r) { return scatter(r.fn(), r[0], r[1], r[2]); }},
     {"compact", [](const Record& r) { return compact(r[0]); }},
     {"distinct", [](const Record& r) { return distinct(r[0], item(r.axes, 0) != 0); }},
+    {"ranking", [](const Record& r) { return ranking(r[0], item(r.axes, 0) != 0); }},
     {"suppress", [](const Record& r) { return suppress(r[0], r[1], r[2], item(r.offsets, 0)); }},
     {"softmax", stored_composite<Op::softmax>},
     {"log_softmax", stored_composite<Op::log_softmax>},
