@@ -342,9 +342,6 @@ case(
     m=lambda m: m | (np.arange(m.shape[-1]) == 0),
 )
 case(
-    "attention_of_a_masked_row", f"{HEADS}, bool[n, n] m", "y = Attention(q, k, v, m)", STEPS[:1], 23, m=np.tri(3, k=-1)
-)
-case(
     "attention_capped",
     f"{HEADS}, float[4, n, n] m",
     "y = Attention<softcap = 1.5, scale = 0.7>(q, k, v, m)",
@@ -354,20 +351,57 @@ case(
 )
 
 
-def capped_and_causal(q, k, v):
+def attended(q, k, v, bias, cap=None):
+    """As the standard has it since its errata, which the pinned onnx and onnxruntime predate."""
     k, v = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
-    scores = np.tanh(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3]) / 1.5) * 1.5
-    shares = np.exp(scores) * np.tri(*scores.shape[2:])
-    return shares / shares.sum(3, keepdims=True) @ v
+    scores = q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
+    shares = np.exp((np.tanh(scores / cap) * cap if cap else scores) + bias)
+    return shares / np.maximum(shares.sum(3, keepdims=True), 1e-30) @ v
 
 
+def hiding(seen):
+    return np.where(seen, 0, -np.inf)
+
+
+def up_to_each_query(q, k, v, used):
+    places = np.arange(q.shape[2])[:, None] + used.reshape(-1, 1, 1, 1) - q.shape[2]
+    return attended(q, k, v, hiding(np.arange(k.shape[2]) <= places))
+
+
+case(
+    "attention_of_a_masked_row",
+    f"{HEADS}, bool[n, n] m",
+    "y = Attention(q, k, v, m)",
+    STEPS[:1],
+    23,
+    oracle=by_numpy(lambda q, k, v, m: attended(q, k, v, hiding(m))),
+    m=np.tri(3, k=-1),
+)
 case(
     "attention_capped_and_causal",
     HEADS,
     "y = Attention<softcap = 1.5, is_causal = 1>(q, k, v)",
     STEPS,
     23,
-    oracle=by_numpy(capped_and_causal),
+    oracle=by_numpy(lambda q, k, v: attended(q, k, v, hiding(np.tri(q.shape[2])), 1.5)),
+)
+case(
+    "attention_capped_with_a_finite_mask",
+    f"{HEADS}, float[3, 3] m",
+    "y = Attention<softcap = 1.5>(q, k, v, m)",
+    STEPS[:1],
+    23,
+    oracle=by_numpy(functools.partial(attended, cap=1.5)),
+    m=[[0, -1e4, -1e9], [np.finfo("f4").min, 0, 0], [-np.inf] * 3],
+)
+case(
+    "attention_in_a_cache_of_fixed_size",
+    "float[3, 4, n, 8] q, float[3, 2, 9, 8] k, float[3, 2, 9, 6] v, int64[3] used",
+    'y = Attention<is_causal = 1>(q, k, v, "", "", "", used)',
+    STEPS,
+    24,
+    oracle=by_numpy(up_to_each_query),
+    used=[9, 2, 5],
 )
 for interleaved in [0, 1]:
     body = f"y = RotaryEmbedding<interleaved = {interleaved}, num_heads = 3, rotary_embedding_dim = 4>(x, C, S, p)"

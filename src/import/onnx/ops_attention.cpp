@@ -34,11 +34,18 @@ Value masked_scores(Context& c, Value scores, const Dim& past) {
     }
     scores = scores + broadcast(mask, shape);
   }
-  if (c.flag("is_causal")) scores = causal(scores, dim_value(c.graph, DType::i32, past));
-  if (!c.has(6)) return scores;
-  const Value lengths = reshape(cast(c[6], DType::i32), {shape[0], 1, 1, 1});
-  return only_where(map(Fn::less, positions(c.graph, shape, 3), lengths), scores);
+  Value first = dim_value(c.graph, DType::i32, past);
+  if (c.has(6)) {
+    const Value lengths = reshape(cast(c[6], DType::i32), {shape[0], 1, 1, 1});
+    scores = only_where(map(Fn::less, positions(c.graph, shape, 3), lengths), scores);
+    // In a cache that the caller keeps, the queries are the last of the keys in use.
+    if (!c.has(4)) first = lengths - dim_value(c.graph, DType::i32, shape[2]);
+  }
+  return c.flag("is_causal") ? causal(scores, first) : scores;
 }
+
+// Exporters hide a key with a bias of this or less.
+constexpr double kHidingBias = -1e4;
 
 Results attention(Context& c) {
   c.ignore("softmax_precision");  // it is never below f32
@@ -53,16 +60,24 @@ Results attention(Context& c) {
   }
   const Value scores =
       attention_scores(queries, keys, c.has("scale") ? std::optional(c.real("scale", 1)) : std::nullopt);
-  const Value masked = masked_scores(c, scores, keys.dim(2) - fresh);
+  const Dim past = keys.dim(2) - fresh;
+  const Value zero = scalar_like(scores, 0);
+  const Value bias = masked_scores(c, broadcast(zero, scores.shape()), past);
+  const Value masked = masked_scores(c, scores, past);
   const double cap = c.real("softcap", 0);
-  const Value capped = soft_capped(masked, cap);
-  // The standard's formula caps -inf too, which would let a hidden key be seen.
-  const Value shares =
-      attention_shares(cap > 0 ? select(map(Fn::equal, masked, -INFINITY), masked, capped) : capped);
-  const std::array stages{scores, masked, capped, shares};
+  // Capping a bias that hides a key would let the key be seen.
+  const Value capped = cap > 0 ? select(map(Fn::at_most, bias, kHidingBias), soft_capped(scores, cap) + bias,
+                                        soft_capped(masked, cap))
+                               : masked;
+  const Value shares = attention_shares(capped);
+  const auto zero_if_nothing_is_seen = [&](Value rows) {
+    if (!c.has(3) && !c.has(6)) return rows;
+    return select(map(Fn::equal, reduce(Fn::max, bias, {3}), -INFINITY), zero, rows);
+  };
+  const std::array stages{scores, masked, capped, zero_if_nothing_is_seen(shares)};
   const std::int64_t shown = c.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) invalid("qk_matmul_output_mode is {}", shown);
-  return {as_first_input(c, weighted_values(shares, values)), keys, values,
+  return {as_first_input(c, zero_if_nothing_is_seen(weighted_values(shares, values))), keys, values,
           cast(stages.at(shown), c[0].dtype())};
 }
 
