@@ -67,7 +67,7 @@ PARTS = {
     "images": ["pixels_to_tensor", "tensor_to_pixels"],
     "recurrent": family("rnn gru lstm", "Recurrent"),
     "ranking": family("sort top_k suppression roi_align", "TopK Suppression RoiAlign"),
-    "scatter": family("scan scatter_along overlap_add", "Scan Scatter"),
+    "scatter": family("scan scatter_along overlap_add overlap_add_image", "Scan Scatter"),
     "onnx": ["onnx::open"],
     "onnx-rare": operators(RARE_ONNX),
     "onnx-extra": [*operators(EXTRA_ONNX), "onnx::read_ort", "onnx::upgrade_node"],

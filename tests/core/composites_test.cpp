@@ -85,6 +85,7 @@ Graph example_of(Op op) {
         return {scatter_along(Fn::add, given[0], given[1], given[2], 1)};
       }
       case Op::overlap_add: return {overlap_add(in({2, 4, 1, n, 3}), {n * 2, 2, 1, 1})};
+      case Op::overlap_add_image: return {overlap_add_image(in({2, 3, 2, n, 4}), {{n + 1, 1, 1, 1}, {8, 2}})};
       case Op::roi_align: {
         const Values given{in({2, n, 5, 3}), in({4, 4}), in({4}, DType::i32)};
         return {roi_align(given[0], given[1], given[2], {.rows = 2})};

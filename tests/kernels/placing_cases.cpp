@@ -75,6 +75,17 @@ std::vector<Case> overlap_add_cases() {
          s.out(overlap_add(s.in({2, 3, 2, 9, 5}), {.length = 11, .dilation = 2, .before = 1}));
          s.out(overlap_add(s.in({2, 3, 2, 4, 3}, DType::i8), {.length = 16, .stride = 3, .dilation = 2}));
        }},
+      {"overlap_add_of_images",
+       [](Sketch& s) {
+         s.out(overlap_add_image(s.in({2, 3, 3, 70, 67}),
+                                 {{.length = 70, .before = 1}, {.length = 67, .before = 1}}));
+         s.out(overlap_add_image(
+             s.in({3, 2, 3, 5, 4}),
+             {{.length = 9, .stride = 2, .dilation = 3, .before = 2}, {.length = 8, .dilation = 2}}));
+         s.out(overlap_add_image(
+             s.in({1, 3, 2, 4, 5}, DType::i8),
+             {{.length = 4, .dilation = 2, .before = 2}, {.length = 12, .stride = 3, .before = 1}}));
+       }},
       {"overlap_add_of_open_lengths",
        [](Sketch& s) {
          s.out(overlap_add(s.in({2, 8, 1, count(), 1}), {.length = count() * 2 + 6, .stride = 2}));

@@ -7,7 +7,6 @@
 namespace weft::onnx {
 namespace {
 
-// One axis at a time, from the first, so that the pass over the most elements has the longest runs.
 Results columns_to_image(Context& c) {
   const Shape image = c.dims(1);
   const Ints block = fixed(c.dims(2));
@@ -21,14 +20,23 @@ Results columns_to_image(Context& c) {
   const Dim channels = c[0].dim(1) / product(block);
   if (!may_equal(c.graph, product(places), c[0].dim(2))) invalid("the image has {} blocks", places);
   const Shape taps = to_shape(block);
+  const auto along = [&](std::size_t d) {
+    return attr::OverlapAdd{image[d], window[d].stride, window[d].dilation, window[d].before};
+  };
   Value x = c[0];
+  const Shape result = joined({x.dim(0), channels}, image);
+  if (count == 2 && block[0] > 1 && block[1] > 1) {
+    x = reshape(x, joined(joined({x.dim(0) * channels}, taps), places));
+    return reshape(overlap_add_image(x, {along(0), along(1)}), result);
+  }
+  // One axis at a time, from the first, so that the pass over the most elements has the longest runs.
   for (std::size_t d = 0; d < block.size(); ++d) {
     const Dim rows = product(std::span(taps).subspan(d + 1)) * product(std::span(image).first(d));
     const Shape shape{c[0].dim(0) * channels, block[d], rows, places[d],
                       product(std::span(places).subspan(d + 1))};
-    x = overlap_add(reshape(x, shape), {image[d], window[d].stride, window[d].dilation, window[d].before});
+    x = overlap_add(reshape(x, shape), along(d));
   }
-  return reshape(x, joined({c[0].dim(0), channels}, image));
+  return reshape(x, result);
 }
 
 // The indexes count through the result, also where its shape is given.

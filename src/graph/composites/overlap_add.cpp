@@ -48,15 +48,31 @@ Values decompose_overlap_add(const attr::OverlapAdd& given, const Values& operan
   return {drop_axes(reduce(Fn::add, select(lies_here, seen, zero), {1}), {1})};
 }
 
+ValueTypes check_image(const attr::OverlapAddImage& given, const ValueTypes& operands) {
+  check_overlap_add(given.down, operands);
+  check_overlap_add(given.across, operands);
+  return {{operands[0].dtype, {operands[0].shape[0], given.down.length, given.across.length}}};
+}
+
+Values decompose_image(const attr::OverlapAddImage& given, const Values& operands) {
+  const Value rows = overlap_add(operands[0], given.down);
+  return {drop_axes(overlap_add(unsqueeze(rows, {4}), given.across), {3})};
+}
+
 }  // namespace
 
 namespace composites {
+extern const auto overlap_add_image = define_composite<attr::OverlapAddImage, check_image, decompose_image>();
 extern const auto overlap_add =
     define_composite<attr::OverlapAdd, check_overlap_add, decompose_overlap_add>();
-}
+}  // namespace composites
 
 Value overlap_add(Value x, const attr::OverlapAdd& options) {
   return composite(Op::overlap_add, options, {x})[0];
+}
+
+Value overlap_add_image(Value x, const attr::OverlapAddImage& options) {
+  return composite(Op::overlap_add_image, options, {x})[0];
 }
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// The transpose of taking windows along one axis: they are laid back where they came from, and summed.
+// The transpose of taking windows along one axis or two: they are laid back where they came from, and summed.
 #pragma once
 
 #include "graph/ops.h"
@@ -18,8 +18,26 @@ struct OverlapAdd {
   }
 };
 
+// The operand is [outer, taps down, taps across, windows down, windows across], and the result is
+// [outer, height, width].
+struct OverlapAddImage {
+  OverlapAdd down;
+  OverlapAdd across;
+  Fields fields() {
+    return {{"height", &down.length},
+            {"stride_down", &down.stride},
+            {"dilation_down", &down.dilation},
+            {"above", &down.before},
+            {"width", &across.length},
+            {"stride_across", &across.stride},
+            {"dilation_across", &across.dilation},
+            {"left", &across.before}};
+  }
+};
+
 }  // namespace attr
 
 Value overlap_add(Value x, const attr::OverlapAdd& options);
+Value overlap_add_image(Value x, const attr::OverlapAddImage& options);
 
 }  // namespace weft

@@ -82,6 +82,7 @@ constexpr CompositeRow kComposites[] = {
     {.op = Op::scatter, .lower = lower_scatter},
     {.op = Op::scatter_along, .lower = lower_scatter},
     {.op = Op::overlap_add, .lower = lower_overlap_add},
+    {.op = Op::overlap_add_image, .lower = lower_overlap_add_image},
     {.op = Op::roi_align, .lower = lower_roi_align},
     {.op = Op::grouped_matmul, .lower = lower_grouped_matmul},
     {.op = Op::suppression, .lower = lower_suppression},

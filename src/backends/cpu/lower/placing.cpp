@@ -24,6 +24,29 @@ simd::Grid grid_of_rows(std::int64_t rows, std::int64_t columns, double cycles) 
           .task_columns = as_size(columns)};
 }
 
+simd::Taps taps_along(const Site& site, const attr::OverlapAdd& axis, std::int64_t taps,
+                      std::int64_t windows) {
+  return {.width = as_size(axis.length.evaluate(site.symbols)),
+          .input_width = as_size(windows),
+          .size = as_size(taps),
+          .stride = as_size(axis.stride),
+          .dilation = as_size(axis.dilation),
+          .before = as_size(axis.before.evaluate(site.symbols))};
+}
+
+// Gives the step its grid and its tensors.
+std::vector<Term> add_windows(const Site& site, const Operand& x, std::int64_t rows, std::int64_t columns,
+                              simd::Step step) {
+  step.dtype = simd::register_type(site.node.dtype);
+  const Term result = site.b.assembler.add_tensor(step.dtype, product(site.shape));
+  const auto cycles = static_cast<double>(product(x.shape) + result.count());
+  step.grid = grid_of_rows(rows, columns, cycles);
+  step.left = dense_place(site.b, x, step.dtype);
+  step.result = place_of(result.result());
+  site.b.assembler.add_step(step, nullptr, cycles, step.grid.columns);
+  return {site.b.cast(result, site.node.dtype)};
+}
+
 }  // namespace
 
 std::vector<Term> lower_scatter(const Site& site, std::vector<Operand> operands) {
@@ -51,25 +74,20 @@ std::vector<Term> lower_scatter(const Site& site, std::vector<Operand> operands)
 }
 
 std::vector<Term> lower_overlap_add(const Site& site, std::vector<Operand> operands) {
-  const auto& given = site.node.as<attr::OverlapAdd>();
   const Ints& shape = operands[0].shape;
-  const DType dtype = simd::register_type(site.node.dtype);
-  const Term result = site.b.assembler.add_tensor(dtype, product(site.shape));
-  const auto cycles = static_cast<double>(product(shape) + result.count());
-  const simd::Step step{.kernel = simd::Kernel::overlap_add,
-                        .dtype = dtype,
-                        .grid = grid_of_rows(shape[0] * shape[2], shape[4], cycles),
-                        .depth = as_size(shape[2]),
-                        .left = dense_place(site.b, operands[0], dtype),
-                        .result = place_of(result.result()),
-                        .taps = {.width = as_size(site.shape[2]),
-                                 .input_width = as_size(shape[3]),
-                                 .size = as_size(shape[1]),
-                                 .stride = as_size(given.stride),
-                                 .dilation = as_size(given.dilation),
-                                 .before = as_size(given.before.evaluate(site.symbols))}};
-  site.b.assembler.add_step(step, nullptr, cycles, step.grid.columns);
-  return {site.b.cast(result, site.node.dtype)};
+  return add_windows(site, operands[0], shape[0] * shape[2], shape[4],
+                     {.kernel = simd::Kernel::overlap_add,
+                      .depth = as_size(shape[2]),
+                      .taps = taps_along(site, site.node.as<attr::OverlapAdd>(), shape[1], shape[3])});
+}
+
+std::vector<Term> lower_overlap_add_image(const Site& site, std::vector<Operand> operands) {
+  const auto& [down, across] = site.node.as<attr::OverlapAddImage>();
+  const Ints& shape = operands[0].shape;
+  return add_windows(site, operands[0], shape[0], 1,
+                     {.kernel = simd::Kernel::overlap_add_image,
+                      .taps = taps_along(site, across, shape[2], shape[4]),
+                      .taps_down = taps_along(site, down, shape[1], shape[3])});
 }
 
 std::vector<Term> lower_roi_align(const Site& site, std::vector<Operand> operands) {

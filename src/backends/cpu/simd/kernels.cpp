@@ -65,6 +65,7 @@ void run_task(const Frame& frame, const Step& step, Size task) {
     case Kernel::recurrent: return recur(frame, step, tile);
     case Kernel::scatter: return scatter(frame, step, tile);
     case Kernel::overlap_add: return overlap_add(frame, step, tile);
+    case Kernel::overlap_add_image: return overlap_add_image(frame, step, tile);
     case Kernel::suppression: return suppress(frame, step, tile);
     case Kernel::roi_align: return align_regions(frame, step, tile);
     default: normalise(frame, step, tile);

@@ -259,7 +259,8 @@ enum class Kernel : std::uint8_t {
   reduce,  // left is [rows, depth, columns]
   // Left is [rows, depth, columns], right has its i64 indexes, and the result is [rows, extent, columns].
   scatter,
-  overlap_add,  // left is [rows / depth, taps, depth, windows, columns]
+  overlap_add,        // left is [rows / depth, taps, depth, windows, columns]
+  overlap_add_image,  // a row is an image
   // Left has `depth` boxes for each `extent` rows, right their scores, and third the two limits.
   suppression,
   roi_align,  // the rows are regions, and the columns channels
@@ -335,6 +336,7 @@ struct Step {
   Size extent = 0;
   Regions regions;
   Groups groups;
+  Taps taps_down;
   bool indexes_each_column = false;
   bool orders_corners = false;
   bool drops_at_limit = false;

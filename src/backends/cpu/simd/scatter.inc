@@ -61,7 +61,6 @@ void add_windows(T* out, const T* x, Size pitch, const Taps& taps, Size columns)
   // Windows that are far apart go a few at a time, so that the next tap finds their lines in the cache.
   const Size windows = taps.input_width;
   const Size block = taps.stride > 8 ? 32 : windows;
-  std::memset(out, 0, taps.width * columns * sizeof(T));
   for (Size start = 0; start < windows; start += block) {
     for (Size tap = 0; tap < taps.size; ++tap) {
       const auto place = [&](Size window) {
@@ -90,7 +89,6 @@ void add_windows(T* out, const T* x, Size pitch, const Taps& taps, Size columns)
 
 // The same for a stride of one, and several rows at once. A tap's are neighbours, so x is read in order.
 void add_close_windows(float* out, const float* x, Size pitch, const Taps& taps, Size columns, Size rows) {
-  std::fill_n(out, rows * taps.width * columns, 0.0F);
   for (Size tap = 0; tap < taps.size; ++tap) {
     const std::int64_t shift = std::int64_t{tap} * taps.dilation - taps.before;
     const auto within = [&](std::int64_t window) {
@@ -108,30 +106,62 @@ void add_close_windows(float* out, const float* x, Size pitch, const Taps& taps,
   }
 }
 
-void overlap_add(const Frame& frame, const Step& step, const Tile& tile) {
+// Adds so many rows of windows, which follow one another in x, to as many rows of the result.
+void add_rows(const Frame& frame, const Step& step, Size to, Size from, Size pitch, Size rows) {
   const Taps& taps = step.taps;
   const Size columns = step.grid.columns;
-  const Size line = taps.input_width * columns;
-  const auto first_line = [&](Size row) {
-    return row / step.depth * taps.size * step.depth + row % step.depth;
-  };
   if (taps.stride == 1 && step.dtype == DType::f32) {
-    constexpr Size kCachedResults = 4096;
-    const Size most = std::max<Size>(kCachedResults / (taps.width * columns), 1);
-    for (Size row = tile.row, rows = 0; row < tile.row + tile.rows; row += rows) {
-      rows = std::min({most, tile.row + tile.rows - row, step.depth - row % step.depth});
-      add_close_windows(frame.at<float>(step.result) + row * taps.width * columns,
-                        frame.at<float>(step.left) + first_line(row) * line, step.depth * line, taps, columns,
-                        rows);
-    }
-    return;
+    return add_close_windows(frame.at<float>(step.result) + to, frame.at<float>(step.left) + from, pitch,
+                             taps, columns, rows);
   }
   visit_register(step.dtype, [&]<class Held>(Held) {
     // Integers wrap.
     using T = std::conditional_t<std::is_same_v<Held, float>, float, decltype(order_key(Held{}))>;
-    for (Size row = tile.row; row < tile.row + tile.rows; ++row) {
-      add_windows(frame.at<T>(step.result) + row * taps.width * columns,
-                  frame.at<T>(step.left) + first_line(row) * line, step.depth * line, taps, columns);
+    for (Size row = 0; row < rows; ++row) {
+      add_windows(frame.at<T>(step.result) + to + row * taps.width * columns,
+                  frame.at<T>(step.left) + from + row * taps.input_width * columns, pitch, taps, columns);
     }
   });
+}
+
+void clear_results(const Frame& frame, const Step& step, Size first, Size count) {
+  visit_register(step.dtype, [&]<class T>(T) { std::fill_n(frame.at<T>(step.result) + first, count, T{}); });
+}
+
+constexpr Size kCachedResults = 4096;
+
+void overlap_add(const Frame& frame, const Step& step, const Tile& tile) {
+  const Size width = step.taps.width * step.grid.columns;
+  const Size line = step.taps.input_width * step.grid.columns;
+  const Size most = std::max<Size>(kCachedResults / width, 1);
+  for (Size row = tile.row, rows = 0; row < tile.row + tile.rows; row += rows) {
+    rows = std::min({most, tile.row + tile.rows - row, step.depth - row % step.depth});
+    const Size first_line = row / step.depth * step.taps.size * step.depth + row % step.depth;
+    clear_results(frame, step, row * width, rows * width);
+    add_rows(frame, step, row * width, first_line * line, step.depth * line, rows);
+  }
+}
+
+void overlap_add_image(const Frame& frame, const Step& step, const Tile& tile) {
+  const Taps& down = step.taps_down;
+  const Size width = step.taps.width;
+  const Size line = step.taps.input_width;
+  const Size pitch = down.input_width * line;
+  const Size most = down.stride == 1 ? std::max<Size>(kCachedResults / width, 1) : 1;
+  for (Size image = tile.row; image < tile.row + tile.rows; ++image) {
+    clear_results(frame, step, image * down.width * width, down.width * width);
+    for (Size start = 0; start < down.input_width; start += most) {
+      for (Size tap = 0; tap < down.size; ++tap) {
+        const std::int64_t top =
+            std::int64_t{start} * down.stride + std::int64_t{tap} * down.dilation - down.before;
+        const std::int64_t first = std::max<std::int64_t>(-top, 0);
+        const auto last = std::min<std::int64_t>({most, down.input_width - start, down.width - top});
+        if (first >= last) continue;
+        add_rows(
+            frame, step, static_cast<Size>((image * down.width + top + first) * width),
+            static_cast<Size>((image * down.size + tap) * step.taps.size * pitch + (start + first) * line),
+            pitch, static_cast<Size>(last - first));
+      }
+    }
+  }
 }
