@@ -1,7 +1,9 @@
 #include "weights/rows.h"
 
 #include <functional>
+#include <ranges>
 
+#include "base/math.h"
 #include "graph/axes.h"
 #include "weights/quantised.h"
 
@@ -26,7 +28,12 @@ class RowChoice {
     if (is_alike && splat_number(x)) {
       return broadcast(literal(*x.graph, splat_of(*x.graph, x.id)->reshaped({})), flat);
     }
-    if (is_alike && x.op() == Op::reshape) return of(operands(all, 0));
+    // A small tensor is a literal, into which its reshape has been folded.
+    if (ops_ <= kMostOps && contains(all | std::views::transform(&Value::op), Op::reshape)) {
+      Values below;
+      for (const Value each : all) below.push_back(each.op() == Op::reshape ? each.operand(0) : each);
+      return of(below);
+    }
     const bool keeps_axes =
         is_alike && starts_with_rows(all) &&
         (x.op() == Op::broadcast || (x.op() == Op::concat && x.as<attr::Concat>().axis > 0));

@@ -1,5 +1,7 @@
 """A generated Llama-like decoder, run for a prompt and then token by token, against onnxruntime."""
 
+import json
+
 import hosts
 import numpy as np
 import onnx
@@ -73,3 +75,19 @@ def test_a_step_reads_nothing_back(models):
     assert "runtime_size" not in done.stdout
     *_, (call, _) = generate(by_onnxruntime(models["f32"]), DECODERS["f32"], [WIDTH])
     assert hosts.planned_devices(models["f32"], "webgpu", call) == {"webgpu"}
+
+
+def test_four_bits_take_no_more_dispatches_where_only_some_scales_are_small(tmp_path):
+    counts = []
+    for four_bits in (False, True):
+        decoder = Decoder(layers=1, hidden=512, heads=8, kv_heads=1, four_bits=four_bits)
+        onnx.save(decoder.model(), model := tmp_path / f"{four_bits}.onnx")
+        call = [np.array([[7]]), np.array([[1]]), *decoder.empty_past()]
+        inputs = [f"--input={'x'.join(map(str, x.shape))}x{'f32' if i > 1 else 'i64=1'}" for i, x in enumerate(call)]
+        counts.append(
+            len(json.loads(hosts.weft("inspect", model, "--plan", "--json", *inputs).stdout)["plan"]["steps"])
+        )
+        hosts.assert_close(
+            hosts.run("native-webgpu", model, [call]), hosts.expected(model, [call]), rtol=1e-4, atol=1e-4
+        )
+    assert counts[1] == counts[0]
