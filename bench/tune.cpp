@@ -47,14 +47,14 @@ ContractSchedule varied(const ContractSchedule& chosen, const ContractSize& size
                         std::minstd_rand& random) {
   while (true) {
     ContractSchedule s = chosen;
-    s.staged = s.f16 || random() % 2 == 0;
-    vary(s.rows, s.matrix > 0 ? 4 : 8, random);
+    s.staged = s.f16 || (size.rows != 1 && random() % 2 == 0);
+    vary(s.rows, size.rows == 1 ? 1 : s.matrix > 0 ? 4 : 8, random);
     vary(s.quads, s.matrix > 0 ? 4 : 2, random);
     vary(s.threads_across, 32, random);
-    vary(s.threads_down, 64, random);
-    vary(s.split_k, 32, random);
-    vary(s.unroll, s.staged ? 8 : 4, random);
-    if (s.threads() <= 256 && shared_bytes(s, size) <= target.shared_bytes) return s;
+    vary(s.threads_down, size.rows == 1 ? 1 : 64, random);
+    vary(s.split_k, 128, random);
+    vary(s.unroll, s.staged || size.right_is_packed ? 8 : 4, random);
+    if (s.threads() <= 256 && (!s.staged || shared_bytes(s, size) <= target.shared_bytes)) return s;
   }
 }
 
@@ -69,6 +69,7 @@ AttentionSchedule varied(const AttentionSchedule& chosen, const AttentionSize& s
     vary(s.threads_down, 64, random);
     vary(s.depth_steps, std::max(chosen.depth_steps, 16), random);
     vary(s.key_steps, s.block_keys() / 4, random);
+    vary(s.unroll, 16, random);
     s.value_quads = value_quads_for(ceil_div(size.columns.constant(), 4), s.threads_across);
     s.groups = random() % 4 == 0 ? 0 : 132 * static_cast<int>(2 + random() % 12);
     if (s.threads() >= 32 && s.threads() <= 256 && s.suits_its_matrices() &&
@@ -110,9 +111,9 @@ Problem attention_problem(const Fusion& fusion, const Group& group, const Target
   return {str("attention {} {} {} {}", size.batch, size.rows, size.keys, size.depth),
           [=, &random](bool is_chosen) -> std::pair<Ints, Builds> {
             const AttentionSchedule s = is_chosen ? chosen : varied(chosen, size, target, random);
-            return {
-                {s.rows, s.key_quads, s.threads_across, s.threads_down, s.depth_steps, s.key_steps, s.groups},
-                [s](Fused& k) { attention_template(k, s, is_never_folded, ""); }};
+            return {{s.rows, s.key_quads, s.threads_across, s.threads_down, s.depth_steps, s.key_steps,
+                     s.groups, s.unroll},
+                    [s](Fused& k) { attention_template(k, s, is_never_folded, ""); }};
           }};
 }
 

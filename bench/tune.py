@@ -20,7 +20,7 @@ def main() -> None:
     timings = run_page(args.site, args.folder, query, args.seconds + 60)
     (args.folder / "timings.json").write_text(json.dumps(timings))
     print("batch m n k taps: chosen, best (rows, quads, across, down, split-K, unroll, staged)")
-    print("attention batch rows keys depth: the same (rows, key quads, across, down, depth steps, key steps, groups)")
+    print("attention batch rows keys depth: (rows, key quads, across, down, depth steps, key steps, groups, unroll)")
     ratios = []
     for problem, group in itertools.groupby(sorted(timings, key=lambda t: t["problem"]), lambda t: t["problem"]):
         trials = list(group)

@@ -14,7 +14,7 @@ constexpr std::pair<std::string_view, std::string_view> kGlslWords[] = {
     {"u32", "uint"},
     {"vec2u", "uvec2"},
     {"vec4u", "uvec4"},
-    {"vec4<f32>", "vec4"},
+    {"vec4f", "vec4"},
     {"vec4<i32>", "ivec4"},
     {"vec4<u32>", "uvec4"},
     {"vec4<bool>", "bvec4"},

@@ -34,6 +34,7 @@ class GlslPrinter final : Printer {
 
  private:
   std::string_view hidden_zero() const override { return "zero"; }
+  bool infers_types() const override { return false; }
 
   std::string own_form(const ir::Instruction& i) const override {
     if (i.kind == ir::Kind::fragment) return str("int(gl_FragCoord.{})", kLanes[i.immediate]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cctype>
 #include <cmath>
 
 #include "base/math.h"
@@ -94,6 +95,26 @@ std::string literal_text(DType scalar, std::uint64_t bits) {
   return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
 }
 
+// Of a value's name, which no other word ends in.
+std::size_t find_word(const std::string& text, const std::string& name, std::size_t from) {
+  std::size_t at = text.find(name, from);
+  while (at != std::string::npos && std::isdigit(text[at + name.size()]) != 0) at = text.find(name, at + 1);
+  return at;
+}
+
+// For a value that replaces `length` letters of a text. A whole argument needs none, and nor does a call.
+bool needs_brackets(std::string_view value, std::string_view text, std::size_t at, std::size_t length) {
+  const std::string_view before = text.substr(0, at);
+  const bool opens =
+      before.ends_with('(') || before.ends_with('[') || before.ends_with(", ") || before.ends_with(" = ");
+  if (opens && text.find_first_of(")],;", at + length) == at + length) return false;
+  int open = 0;
+  return value.starts_with('-') || std::ranges::any_of(value, [&](char c) {
+           open += c == '(' ? 1 : c == ')' ? -1 : 0;
+           return open == 0 && (c == ' ' || c == '~');
+         });
+}
+
 }  // namespace
 
 std::string type_name(Type type) {
@@ -103,11 +124,14 @@ std::string type_name(Type type) {
     return str("subgroup_matrix_{0}<{1}, {2}, {2}>", kUses.at(static_cast<std::size_t>(type.matrix)),
                type.scalar, type.width);
   }
-  return type.width == 1 ? std::string(to_string(type.scalar)) : str("vec4<{}>", type.scalar);
+  if (type.width == 1) return std::string(to_string(type.scalar));
+  return type.scalar == DType::f32 ? "vec4f" : str("vec4<{}>", type.scalar);
 }
 
 std::string Printer::body() {
   names_.assign(kernel.instructions.size(), {});
+  uses_.assign(kernel.instructions.size(), {});
+  count_uses(kernel.body);
   block(kernel.body, 1);
   return std::move(text_);
 }
@@ -171,37 +195,103 @@ std::string Printer::expression(const Instruction& i) const {
   }
 }
 
-void Printer::block(const std::vector<Ref>& statements, int depth) {
-  const auto line = [&](const std::string& text) { text_ += std::string(depth * 2UL, ' ') + text + '\n'; };
+void Printer::count_uses(const std::vector<Ref>& statements) {
   for (const Ref ref : statements) {
     const Instruction& i = kernel[ref];
-    const auto name = [&] { return names_[ref.id] = str("v{}", next_name_++); };
+    // A lane is written wherever it is used, and a loop's count is worked out in each iteration.
+    const int mentions = i.kind == Kind::extract || i.kind == Kind::loop ? 2 : 1;
+    for (const Ref operand : i.args) uses_[operand.id] = {uses_[operand.id].count + mentions, &statements};
+    count_uses(i.body);
+    count_uses(i.otherwise);
+  }
+}
+
+// Loads keep their order. Logic would become branches, and what is made of integers alone a constant.
+bool Printer::may_inline(Ref ref, const std::vector<Ref>& statements) const {
+  const Instruction& i = kernel[ref];
+  return uses_[ref.id].count == 1 && uses_[ref.id].block == &statements && i.type.scalar != DType::boolean &&
+         contains(std::array{Kind::call, Kind::intrinsic, Kind::convert, Kind::compose, Kind::read},
+                  i.kind) &&
+         std::ranges::any_of(i.args, [&](Ref operand) { return kernel[operand].kind != Kind::integer; });
+}
+
+void Printer::line(const std::string& text, int depth) {
+  text_.append(depth * 2UL, ' ').append(text).push_back('\n');
+}
+
+void Printer::declare(Ref ref, const std::string& value, int depth) {
+  const Instruction& i = kernel[ref];
+  const bool has_type = !infers_types() || i.kind == Kind::constant;
+  line("let " + names_[ref.id] + (has_type ? ": " + type_name(i.type) : "") + " = " + value + ";", depth);
+}
+
+bool Printer::take_inlined(std::string& text, std::vector<Inlined>& waiting, int depth) {
+  bool reads_variable = false;
+  std::erase_if(waiting, [&](const Inlined& each) {
+    const std::string& name = names_[each.ref.id];
+    const std::size_t at = find_word(text, name, 0);
+    if (at == std::string::npos) return false;
+    if (find_word(text, name, at + 1) != std::string::npos) {
+      declare(each.ref, each.text, depth);
+    } else {
+      text.replace(at, name.size(),
+                   needs_brackets(each.text, text, at, name.size()) ? "(" + each.text + ")" : each.text);
+      reads_variable = reads_variable || each.reads_variable;
+    }
+    return true;
+  });
+  return reads_variable;
+}
+
+void Printer::block(const std::vector<Ref>& statements, int depth) {
+  constexpr std::size_t kLongestInlined = 100;
+  std::vector<Inlined> waiting;
+  for (const Ref ref : statements) {
+    const Instruction& i = kernel[ref];
+    const auto name = [&] { return names_[ref.id] = "v" + std::to_string(next_name_++); };
+    const auto statement = [&](std::string text) {
+      take_inlined(text, waiting, depth);
+      // It may change a variable.
+      std::erase_if(waiting, [&](const Inlined& each) {
+        if (each.reads_variable) declare(each.ref, each.text, depth);
+        return each.reads_variable;
+      });
+      line(text, depth);
+    };
     switch (i.kind) {
       case Kind::integer: names_[ref.id] = literal_text(i.type.scalar, i.immediate); break;
-      case Kind::extract: names_[ref.id] = str("{}.{}", arg(i, 0), kLanes[i.immediate]); break;
+      case Kind::extract: names_[ref.id] = arg(i, 0) + '.' + kLanes[i.immediate]; break;
       case Kind::variable:
-        line(str("var {}: {} = {};", name(), type_name(i.type),
-                 i.args.empty() ? type_name(i.type) + "()" : arg(i, 0)));
+        statement(str("var {}: {} = {};", name(), type_name(i.type),
+                      i.args.empty() ? type_name(i.type) + "()" : arg(i, 0)));
         break;
-      case Kind::assign: line(str("{} = {};", arg(i, 0), arg(i, 1))); break;
+      case Kind::assign: statement(arg(i, 0) + " = " + arg(i, 1) + ";"); break;
       case Kind::store:
       case Kind::atomic_max:
       case Kind::store_texel:
       case Kind::store_shared:
       case Kind::store_matrix:
       case Kind::add_matrix_product:
-      case Kind::barrier: line(own_form(i)); break;
-      case Kind::exit: line("return;"); break;
+      case Kind::barrier: statement(own_form(i)); break;
+      case Kind::exit: line("return;", depth); break;
       case Kind::loop:
       case Kind::branch:
-        line(i.kind == Kind::loop ? str("for (var {0}: i32 = 0; {0} < {1}; {0}++) {{", name(), arg(i, 0))
-                                  : str("if ({}) {{", arg(i, 0)));
+        statement(i.kind == Kind::loop ? str("for (var {0}: i32 = 0; {0} < {1}; {0}++) {{", name(), arg(i, 0))
+                                       : str("if ({}) {{", arg(i, 0)));
         block(i.body, depth + 1);
-        if (!i.otherwise.empty()) line("} else {");
+        if (!i.otherwise.empty()) line("} else {", depth);
         block(i.otherwise, depth + 1);
-        line("}");
+        line("}", depth);
         break;
-      default: line(str("let {}: {} = {};", name(), type_name(i.type), expression(i)));
+      default:
+        std::string text = expression(i);
+        const bool reads_variable = take_inlined(text, waiting, depth) || i.kind == Kind::read;
+        name();
+        if (text.size() <= kLongestInlined && may_inline(ref, statements)) {
+          waiting.push_back({ref, std::move(text), reads_variable});
+        } else {
+          declare(ref, text, depth);
+        }
     }
   }
 }

@@ -79,6 +79,7 @@ class WgslPrinter final : Printer {
   }
 
   std::string_view hidden_zero() const override { return "group.z"; }
+  bool infers_types() const override { return true; }
 
   std::string own_form(const ir::Instruction& i) const override {
     switch (i.kind) {

@@ -365,11 +365,11 @@ void Builder::nested_loops(const Shape& counts, const std::function<void(const s
   });
 }
 
-void Builder::loop_in_fours(const Expr& count, const std::function<void(const Expr&)>& body) {
-  loop(count / 4, [&](const Expr& iteration) {
-    for (int i = 0; i < 4; ++i) body(iteration * 4 + i);
+void Builder::unrolled_loop(const Expr& count, int steps, const std::function<void(const Expr&)>& body) {
+  loop(count / steps, [&](const Expr& iteration) {
+    for (int i = 0; i < steps; ++i) body(iteration * steps + i);
   });
-  const Expr rest = count % 4;
+  const Expr rest = count % steps;
   if (!rest.is_constant()) return loop(rest, [&](const Expr& iteration) { body(count - rest + iteration); });
   for (std::int64_t i = 0; i < rest.constant(); ++i) body(count - rest + i);
 }

@@ -92,8 +92,8 @@ class Builder {
   void loop(const Expr& count, const std::function<void(const Expr&)>& body);
   void nested_loops(const Shape& counts, const std::function<void(const std::vector<Expr>&)>& body,
                     std::vector<Expr> outer = {});
-  // Visits each step of [0, count), four to an iteration, so that neighbours in one texel share its fetch.
-  void loop_in_fours(const Expr& count, const std::function<void(const Expr&)>& body);
+  // Visits each step of [0, count), several to an iteration, so that their loads overlap or are shared.
+  void unrolled_loop(const Expr& count, int steps, const std::function<void(const Expr&)>& body);
   void branch(Mask condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
   Type type(Ref ref) const { return kernel_[ref].type; }

@@ -35,10 +35,22 @@ std::optional<AttentionSchedule> in_matrices(AttentionSchedule s, const Attentio
                                              const Target& target) {
   s.matrix = target.matrix;
   s.subgroup = target.subgroup;
+  const std::int64_t quads = std::max<std::int64_t>(ceil_div(size.columns.constant(), 4), 1);
+  // With much to do, small workgroups are shared out more evenly.
+  AttentionSchedule small = s;
+  small.rows = 2;
+  small.key_quads = 4;
+  small.threads_across = 4;
+  small.threads_down = 16;
+  small.value_quads = value_quads_for(quads, small.threads_across);
+  small.depth_steps = small.key_steps = 8;
+  if (s.rows == 4 && quads <= small.tile_quads() && small.suits_its_matrices() &&
+      shared_bytes(small, size) <= target.shared_bytes) {
+    return small;
+  }
   s.rows = 4;
   s.threads_across = 8;
-  s.value_quads =
-      value_quads_for(std::max<std::int64_t>(ceil_div(size.columns.constant(), 4), 1), s.threads_across);
+  s.value_quads = value_quads_for(quads, s.threads_across);
   s.depth_steps = static_cast<int>(round_up(s.depth_steps, s.matrix / 4));
   for (const auto& [threads, key_quads, parts] :
        {std::array{128, 2, 1}, {128, 1, 1}, {64, 1, 1}, {64, 1, 2}}) {
@@ -83,18 +95,20 @@ AttentionSchedule choose_schedule(const AttentionSize& size, bool rounds_factors
   s.value_quads = value_quads_for(quads, s.threads_across);
   s.depth_steps = static_cast<int>(ceil_div(steps, ceil_div(steps, 16)));
   s.key_steps = std::min(s.block_keys() / 4, s.rows == 4 ? 8 : 16);
+  // Each step in the code takes a driver about 7 ms to compile, which only the largest tile repays.
+  s.unroll = s.rows == 4 ? 8 : 1;
   const bool has_matrices =
       rounds_factors && target.matrix > 0 && s.rows > 1 && size.columns.is_constant() && quads % 8 == 0;
   s = (has_matrices ? in_matrices(s, size, target) : std::nullopt)
           .value_or(fitted(s, size, target.shared_bytes));
-  s.prefetches = target.has_many_registers && s.threads_across == 4 && size.depth.is_constant() &&
-                 s.depth_steps == steps && s.key_steps * 4 == s.block_keys();
+  s.prefetches = target.has_many_registers && s.matrix == 0 && s.threads_across == 4 &&
+                 size.depth.is_constant() && s.depth_steps == steps && s.key_steps * 4 == s.block_keys();
 
   // The cores are shared out evenly only if each gets several workgroups.
   const auto tiles =
       static_cast<double>(batch * ceil_div(rows, s.tile_rows()) * ceil_div(quads, s.tile_quads()));
   if (tiles < 3 * cores_of(target) && keys > 2L * s.block_keys()) {
-    s.groups = static_cast<int>(std::ceil((s.matrix > 0 ? 4 : 6) * cores_of(target)));
+    s.groups = static_cast<int>(std::ceil((s.matrix == 0 ? 6 : s.rows == 2 ? 10 : 4) * cores_of(target)));
   }
   return s;
 }

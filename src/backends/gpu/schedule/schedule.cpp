@@ -131,10 +131,13 @@ int power_of_two(std::int64_t at_least, int limit) {
 ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
                                  Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
-  // Attention for one token is a few long sums over the keys, which only a wider split-K can shorten.
-  const int most_parts = target.most_splits * (guards.is_cache_length(size.depth) ? 2 : 1);
   const std::int64_t batch = guards.ceiling(size.batch);
   const std::int64_t rows = guards.ceiling(size.rows);
+  // One token's products are a few long sums, which only a wider split-K can shorten.
+  const bool is_packed_row = rows == 1 && size.right_is_packed && size.right_is_transposed;
+  const int most_parts = target.most_splits * (is_packed_row                        ? 4
+                                               : guards.is_cache_length(size.depth) ? 2
+                                                                                    : 1);
   const std::int64_t quads = ceil_div(guards.ceiling(size.columns), 4);
   const std::int64_t steps = ceil_div(guards.ceiling(size.depth), 4);
 
@@ -162,6 +165,9 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
     }
   }
 
+  // Its workgroup has no other rows to fill a subgroup with.
+  if (is_packed_row && steps >= 64) s.split_k = std::max(s.split_k, 8);
+
   // Eight threads across read a whole cache line. Four are better where eight would leave threads idle
   // or groups few, and where each column lies in a line of its own anyway.
   const std::int64_t down = ceil_div(rows, s.rows);
@@ -176,7 +182,8 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
   }
   // A packed column is read a word at a time, or by one row, 16 bytes of 4-bit elements at a time.
   while (size.right_is_packed && size.right_is_transposed && s.unroll < (rows == 1 ? 8 : 2) &&
-         steps >= 2L * s.split_k * s.unroll && (size.depth / 4).is_multiple_of(2L * s.unroll)) {
+         steps >= (rows == 1 ? s.split_k * s.unroll + 1 : 2 * s.split_k * s.unroll) &&
+         (size.depth / 4).is_multiple_of(2L * s.unroll)) {
     s.unroll *= 2;
   }
   return s;
@@ -234,6 +241,8 @@ RowSchedule choose_schedule(const RowSize& size, const Target& target, Guards& g
   s.rows_per_group = std::max(least_rows, power_of_two(rows, std::max(64 / s.threads_per_row, 1)));
   const std::int64_t iterations = ceil_div(length, s.threads_per_row);
   if (iterations <= kMaxHeld && !guards.is_cache_length(size.length)) s.held = static_cast<int>(iterations);
+  // With few threads, nothing else hides the wait for each load.
+  if (iterations >= 32 && rows * s.threads_per_row < target.resident_threads / 8) s.unroll = 8;
   return s;
 }
 

@@ -220,16 +220,16 @@ class AttentionTile : AttentionRows {
   };
 
   // Adds that many steps of a product to its sums. `rights_at` gives four steps of each own quad.
-  void multiply_vectors(const Lefts& lefts, int steps, const std::function<Refs(int step)>& rights_at,
+  void multiply_vectors(const Lefts& lefts, int steps, const std::function<Refs(const Expr& step)>& rights_at,
                         std::span<const Ref> sums) {
     const std::size_t across = sums.size() / s_.rows;
-    for (int step = 0; step < steps; ++step) {
+    b.unrolled_loop(steps, s_.unroll, [&](const Expr& step) {
       const Refs rights = rights_at(step);
       for (int i = 0; i < s_.rows; ++i) {
         const Ref own = b.load_shared(lefts.array, own_row(i) * lefts.stride + lefts.first + step);
         add_products(b, lanes_of(own), rights, sums.subspan(i * across, across));
       }
-    }
+    });
   }
 
   // Each subgroup has some whole rows. The right operand's lines are its columns, or its steps.
@@ -284,7 +284,7 @@ class AttentionTile : AttentionRows {
     return key[1] * 4 + key[0];
   }
 
-  Refs own_keys_at(int step) {
+  Refs own_keys_at(const Expr& step) {
     Refs rights;
     for (int j = 0; j < s_.key_quads; ++j) {
       std::array<Refs, 4> square;
@@ -299,7 +299,7 @@ class AttentionTile : AttentionRows {
     return rights;
   }
 
-  Refs own_values_at(int step) {
+  Refs own_values_at(const Expr& step) {
     Refs rights;
     for (int j = 0; j < s_.value_quads; ++j) {
       for (int i = 0; i < 4; ++i) {
@@ -346,7 +346,7 @@ class AttentionTile : AttentionRows {
       if (s_.matrix > 0) {
         return multiply_matrices(queries, s_.depth_steps, shares_, memory_.key_stride, true, sums);
       }
-      multiply_vectors(queries, s_.depth_steps, [&](int step) { return own_keys_at(step); }, sums);
+      multiply_vectors(queries, s_.depth_steps, [&](const Expr& step) { return own_keys_at(step); }, sums);
     });
     return own_values(sums, s_.block_keys() / 4);
   }
@@ -459,7 +459,7 @@ class AttentionTile : AttentionRows {
       if (s_.matrix > 0) {
         return multiply_matrices(shares, s_.key_steps, values_, memory_.value_stride, false, sums);
       }
-      multiply_vectors(shares, s_.key_steps, [&](int step) { return own_values_at(step); }, sums);
+      multiply_vectors(shares, s_.key_steps, [&](const Expr& step) { return own_values_at(step); }, sums);
     });
     if (s_.matrix == 0) return;
     const Refs block = own_values(sums, s_.tile_quads());

@@ -74,7 +74,7 @@ void AttentionRows::merge(const Parts& parts, const FoldGrid& fold) const {
     const Ref peak = b.variable(b.real(kLowest));
     const Ref total = b.variable({DType::f32});
     const Ref sum = b.variable({DType::f32, 4});
-    b.loop_in_fours(parts.count, [&](const Expr& part) {
+    b.unrolled_loop(parts.count, 4, [&](const Expr& part) {
       const auto left = [&](const Expr& quad) {
         return k.load_own(parts.sums, {part, own[0], own[1], quad * 4 + ir::lane()});
       };

@@ -48,11 +48,11 @@ class DirectProduct : ProductTile {
     const int array = schedule.split_k > 1 ? b.shared_array({DType::f32, 1}, schedule.threads()) : -1;
     if (array >= 0) b.store_shared(array, across * schedule.split_k + k_part, b.read(squares));
     finish(sums_, [&] {
-      Ref total = array < 0 ? b.read(squares) : b.load_shared(array, 0);
-      for (int part = 1; part < schedule.split_k; ++part) {
-        total = b.call(Fn::add, {total, b.load_shared(array, part)});
-      }
-      const Ref mean = b.call(Fn::div, {total, b.convert(b.value(size.depth), DType::f32)});
+      const Ref total = b.variable(array < 0 ? b.read(squares) : b.load_shared(array, 0));
+      b.loop(schedule.split_k - 1, [&](const Expr& other) {
+        b.assign(total, b.call(Fn::add, {b.read(total), b.load_shared(array, other + 1)}));
+      });
+      const Ref mean = b.call(Fn::div, {b.read(total), b.convert(b.value(size.depth), DType::f32)});
       return b.call(Fn::div,
                     {b.real(1),
                      b.call(Fn::sqrt, {b.call(Fn::add, {mean, b.real(epsilon_of(k.graph[k.group.norm]))})})});
@@ -117,7 +117,7 @@ Ref contract_element(Fused& k, const Index& index) {
   const ContractSize size = contract_size(k.graph, k.storage, k.anchor());
   const Ref total = b.variable(ir::Type{DType::f32, has_lane(index) ? 4 : 1});
   b.nested_loops(window_shape(k.anchor()), [&](const Index& tap) {
-    b.loop_in_fours(size.depth, [&](const Expr& depth) {
+    b.unrolled_loop(size.depth, 4, [&](const Expr& depth) {
       const Ref x = left_factor(k, index, tap, depth);
       const Ref factor = right_factor(k, index, tap, depth);
       b.assign(total, b.intrinsic(ir::Intrinsic::fma, DType::f32, {x, factor, b.read(total)}));

@@ -130,17 +130,18 @@ void ProductTile::finish(const std::vector<Ref>& sums, const std::function<Ref()
     if (first > 0) b.barrier();
     for (int i = 0; i < in_round; ++i) b.store_shared(array, slot + i * threads, b.read(sums[first + i]));
     b.barrier();
-    for (int offset = 0; offset < in_round; offset += schedule.split_k) {
-      const Expr own = k_part + offset;
+    b.loop(ceil_div(in_round, schedule.split_k), [&](const Expr& iteration) {
+      const Expr own = k_part + iteration * schedule.split_k;
       b.branch(b.below(own, in_round), [&] {
         const Expr base = b.split(own, {in_round})[0] * threads + down * schedule.threads_across + across;
-        Ref total = b.load_shared(array, base);
-        for (int other = 1; other < schedule.split_k; ++other) {
-          total = b.call(Fn::add, {total, b.load_shared(array, base + other * threads / schedule.split_k)});
-        }
-        store_sum(b.index(own + first, count), total);
+        const Ref total = b.variable(b.load_shared(array, base));
+        b.loop(schedule.split_k - 1, [&](const Expr& other) {
+          const Ref part = b.load_shared(array, base + (other + 1) * (threads / schedule.split_k));
+          b.assign(total, b.call(Fn::add, {b.read(total), part}));
+        });
+        store_sum(b.index(own + first, count), b.read(total));
       });
-    }
+    });
   }
 }
 

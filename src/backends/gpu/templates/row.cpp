@@ -77,7 +77,8 @@ class Row {
     }
     const Expr first = schedule_.held * members;
     if (schedule_.held > 0 && (first - size_.length).is_nonnegative()) return;
-    b_.loop(ceil_div(max(size_.length - first, 0) - team_.member, members), [&](const Expr& iteration) {
+    const Expr iterations = ceil_div(max(size_.length - first, 0) - team_.member, members);
+    b_.unrolled_loop(iterations, schedule_.unroll, [&](const Expr& iteration) {
       visit(at(b_.index(first + iteration * members + team_.member, size_.length)), std::nullopt);
     });
   }
@@ -177,7 +178,7 @@ Ref reduce_element(Fused& k, const Index& index) {
   const Ref identity = constant_element(b, identity_of(fn, node.dtype));
   const Ref total = b.variable(b.stretch(identity, has_lane(index) ? 4 : 1));
   b.nested_loops(counts, [&](const Index& outer) {
-    b.loop_in_fours(innermost, [&](const Expr& step) {
+    b.unrolled_loop(innermost, 4, [&](const Expr& step) {
       Index at = index;
       for (std::size_t i = 0; i < axes.size(); ++i) {
         at[axes[i]] = i < outer.size() ? outer[i] : step;

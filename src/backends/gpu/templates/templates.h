@@ -100,7 +100,8 @@ struct RowSize {
 struct RowSchedule {
   int threads_per_row = 1;
   int rows_per_group = 1;
-  int held = 0;  // the steps that a thread keeps in registers: all, unless the length is open
+  int held = 0;    // the steps that a thread keeps in registers: all, unless the length is open
+  int unroll = 1;  // of the loop over any others
 };
 
 // The operand's shape with ones in place of the axes that are, or are not, reduced.
@@ -131,6 +132,7 @@ struct AttentionSchedule {
   int threads_down = 8;
   int depth_steps = 1;        // the quads of each key that are in shared memory at a time
   int key_steps = 1;          // the quads of a block's keys whose values are there at a time
+  int unroll = 1;             // steps of four in one iteration of a product's loop
   bool holds_queries = true;  // they stay there whole. Otherwise they come with each part of the keys.
   bool prefetches = false;    // whole blocks of keys and values wait in registers
   int groups = 0;  // if positive, workgroups share a row's keys until there are about this many of them
