@@ -27,6 +27,7 @@ class Course:
     tokens: int = 64
     rounds: int = 3
     libraries: tuple[str, ...] = ("weft", "ort")
+    reads_all: bool = True  # or else ORT Web leaves the logits of all but the last token on the GPU
 
 
 # By model and library: the milliseconds of each prompt and token, shaders compiled late, and the worst error.
@@ -49,11 +50,11 @@ def write_case(folder: Path, name: str, decoder: Decoder, course: Course) -> Non
 
 
 def measure(site: Path, folder: Path, timeout: float, models: dict[str, Decoder], course: Course) -> Results:
-    results: Results = {}
+    query = [("script", "decoding"), ("rounds", str(course.rounds)), *(("library", each) for each in course.libraries)]
     for title, decoder in models.items():
         write_case(folder, f"decoder-{title}", decoder, course)
-        results[title] = run_page(site, folder, [("script", "decoding"), ("model", f"decoder-{title}")], timeout)
-    return results
+        query.append(("model", f"decoder-{title}"))
+    return dict(zip(models, run_page(site, folder, query, timeout), strict=True))
 
 
 def is_right(results: Results) -> bool:

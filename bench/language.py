@@ -23,7 +23,7 @@ from seeded_language_models import SPECIAL_TOKENS, VOCABULARY, write_folder
 LLAMA_1B = Decoder(layers=16, hidden=2048, intermediate=8192, heads=32, kv_heads=8, vocabulary=128256, positions=8192)
 MODELS = {"135M": SMOLLM2_135M, "1B": LLAMA_1B}
 COURSES = {
-    "webgpu": decoding.Course(prompt=2048, positions=(100, 2000), tokens=128, libraries=("weft", "wllama")),
+    "webgpu": decoding.Course(prompt=2048, positions=(100, 2000), tokens=128, libraries=("weft", "weft-f16", "wllama")),
     "cpu": decoding.Course(prompt=128, positions=(32, 160), tokens=32, rounds=2, libraries=("weft", "wllama")),
 }
 THREADS = min(len(os.sched_getaffinity(0)), 8)
@@ -110,7 +110,7 @@ def in_chromium(site: Path, path: Path, device: str, timeout: float) -> dict[str
 
 def on_onnx_runtime(site: Path, folder: Path, title: str, timeout: float) -> dict[str, Any]:
     """The same architecture as an ONNX file, which has no sampling."""
-    course = dataclasses.replace(COURSES["webgpu"], libraries=("ort",))
+    course = dataclasses.replace(COURSES["webgpu"], libraries=("ort",), reads_all=False)
     found = decoding.measure(site, folder, timeout, {title: dataclasses.replace(MODELS[title], four_bits=True)}, course)
     times = found[title]["ort"]
     prompt = 1000 * course.prompt / statistics.median(times["prompts"])

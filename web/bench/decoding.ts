@@ -1,5 +1,6 @@
-// Times a decoder of bench/decoding.py in Weft and in ONNX Runtime Web, which take turns.
+// Times the decoders of bench/decoding.py in Weft and in ONNX Runtime Web, which all take turns.
 import * as ort from 'onnxruntime-web/webgpu';
+import { COPY_DST, MAP_READ } from '../src/drivers/webgpu/flags.js';
 import { relativeError } from './check.js';
 import { fetchFloats, fetchOk, query, report } from './report.js';
 
@@ -7,14 +8,13 @@ interface Course {
   prompt: number;
   positions: number[];
   tokens: number;
-  rounds: number;
-  libraries: ('weft' | 'baseline' | 'ort')[];
+  reads_all: boolean;
   ids: number[];
   pasts: string[];
   emptyShape: number[];
 }
 
-/** Takes more tokens, and gives all of their logits. A mask as long as the tokens starts a new text. */
+/** Takes more tokens, and gives logits that end with the last one's. A mask as long as the tokens starts a new text. */
 type Decode = (ids: BigInt64Array, mask: BigInt64Array) => Promise<Float32Array>;
 
 const presentOf = (past: string): string => past.replace('past_key_values', 'present');
@@ -30,11 +30,26 @@ async function openWeft(weft: typeof import('weft'), file: Uint8Array, { pasts }
   };
 }
 
-async function openOrt(file: Uint8Array, { pasts, emptyShape }: Course): Promise<Decode> {
+const stagings: Record<number, GPUBuffer> = {};
+
+async function lastRowOf({ gpuBuffer, dims, size }: ort.Tensor): Promise<Float32Array> {
+  const [device, bytes] = [await ort.env.webgpu.device, 4 * (dims.at(-1) ?? 0)];
+  const staging = (stagings[bytes] ??= device.createBuffer({ size: bytes, usage: MAP_READ | COPY_DST }));
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(gpuBuffer, 4 * size - bytes, staging, 0, bytes);
+  device.queue.submit([encoder.finish()]);
+  await staging.mapAsync(MAP_READ);
+  const row = new Float32Array(staging.getMappedRange().slice(0));
+  staging.unmap();
+  return row;
+}
+
+async function openOrt(file: Uint8Array, { pasts, emptyShape, reads_all: readsAll }: Course): Promise<Decode> {
+  const kept = [...pasts.map(presentOf), ...(readsAll ? [] : ['logits'])];
   ort.env.logLevel = 'error';
   const session = await ort.InferenceSession.create(file, {
     executionProviders: ['webgpu'],
-    preferredOutputLocation: Object.fromEntries(pasts.map((name) => [presentOf(name), 'gpu-buffer'])),
+    preferredOutputLocation: Object.fromEntries(kept.map((name) => [name, 'gpu-buffer'])),
   });
   const row = (values: BigInt64Array) => new ort.Tensor('int64', values, [1, values.length]);
   const empty = () => new ort.Tensor('float32', new Float32Array(), emptyShape);
@@ -45,7 +60,7 @@ async function openOrt(file: Uint8Array, { pasts, emptyShape }: Course): Promise
     const results = await session.run({ input_ids: row(ids), attention_mask: row(mask), ...past });
     for (const tensor of Object.values(last)) tensor.dispose();
     last = results;
-    return results.logits?.data as Float32Array;
+    return readsAll ? (results.logits?.data as Float32Array) : lastRowOf(results.logits as ort.Tensor);
   };
 }
 
@@ -98,25 +113,33 @@ class Reader {
     const logits = await this.#decode(ids, mask);
     const time = performance.now() - start;
     if (check === undefined) return time;
-    const width = logits.length / ids.length;
+    const width = this.#expected.length / (this.#course.positions.length + 1);
     const error = relativeError(logits.subarray(-width), this.#expected.subarray(check * width, (check + 1) * width));
     this.found.error = Math.max(this.found.error, error);
     return time;
   }
 }
 
-await report(async () => {
-  const path = `models/${query.get('model') ?? ''}`;
+async function readersOf(model: string): Promise<[string, Reader][]> {
+  const path = `models/${model}`;
   const course = (await (await fetchOk(`${path}.json`)).json()) as Course;
   const file = new Uint8Array(await (await fetchOk(`${path}.onnx`)).arrayBuffer());
   const expected = await fetchFloats(`${path}.y.bin`);
-  const readers = new Map<string, Reader>();
   const open = {
     weft: async () => openWeft(await import('weft'), file, course),
     baseline: async () => openWeft(await import('weft/baseline'), file, course),
     ort: () => openOrt(file, course),
   };
-  for (const name of course.libraries) readers.set(name, new Reader(await open[name](), course, expected));
-  for (let round = 0; round <= course.rounds; round++) for (const each of readers.values()) await each.round(round > 0);
-  return Object.fromEntries([...readers].map(([name, { found }]) => [name, found]));
+  const readers: [string, Reader][] = [];
+  for (const name of query.getAll('library') as (keyof typeof open)[])
+    readers.push([name, new Reader(await open[name](), course, expected)]);
+  return readers;
+}
+
+await report(async () => {
+  const models = [];
+  for (const model of query.getAll('model')) models.push(await readersOf(model));
+  for (let round = 0; round <= Number(query.get('rounds')); round++)
+    for (const [, reader] of models.flat()) await reader.round(round > 0);
+  return models.map((readers) => Object.fromEntries(readers.map(([name, { found }]) => [name, found])));
 });

@@ -1,13 +1,13 @@
 // Times a GGUF file of bench/language.py in weft/llm and in wllama, which take turns.
 import { Wllama } from '@wllama/wllama/esm/index.js';
 import { load, Tensor } from 'weft';
-import { loadLanguageModel } from 'weft/llm';
+import { loadLanguageModel, type LanguageModelOptions } from 'weft/llm';
 import { relativeError } from './check.js';
 import { fetchFloats, query, report } from './report.js';
 import { withLongestTask } from './tasks.js';
 
-/** Gives the usage of a completion with the library's own sampling. */
-type Complete = (prompt: string, count: number) => Promise<{ prompt_tokens: number; completion_tokens: number }>;
+/** Gives what completes this text with the library's own sampling, and gives the usage. */
+type Prompt = (text: string) => (count: number) => Promise<{ completion_tokens: number }>;
 
 const url = new URL(`models/${query.get('model') ?? ''}`, location.href).href;
 const device = query.get('device') === 'cpu' ? 'cpu' : 'webgpu';
@@ -16,12 +16,18 @@ const [threads, prompt, tokens, rounds] = ['threads', 'prompt', 'tokens', 'round
 ) as [number, number, number, number];
 const positions = query.getAll('position').map(Number);
 
-const OPEN: Record<string, () => Promise<Complete>> = {
-  async weft() {
-    const llm = await loadLanguageModel(url, { device, threads });
-    return async (text, count) =>
-      (await llm.completions.create({ prompt: text, max_tokens: count, ignore_eos: true })).usage;
-  },
+/** It is timed from tokens, as ONNX Runtime Web is. */
+async function openWeft(options: LanguageModelOptions = {}): Promise<Prompt> {
+  const llm = await loadLanguageModel(url, { device, threads, ...options });
+  return (text) => {
+    const ids = llm.tokenize(text);
+    return async (count) => (await llm.completions.create({ prompt: ids, max_tokens: count, ignore_eos: true })).usage;
+  };
+}
+
+const OPEN: Record<string, () => Promise<Prompt>> = {
+  weft: openWeft,
+  'weft-f16': () => openWeft({ precision: 'f16' }),
   async wllama() {
     let log = '';
     const note = (...words: unknown[]): void => void (log += words.join(' '));
@@ -38,7 +44,7 @@ const OPEN: Record<string, () => Promise<Complete>> = {
     });
     // Without shader-f16 it goes to its CPU, and says so only here.
     if (device !== 'cpu' && !/offloaded [1-9]/.test(log)) throw new Error('wllama is not on the GPU');
-    return async (text, count) =>
+    return (text) => async (count) =>
       (await wllama.createCompletion({ prompt: text, max_tokens: count, ignore_eos: true })).usage;
   },
 };
@@ -48,18 +54,25 @@ let texts = 0;
 const textOf = (length: number): string =>
   (String(texts++).split('').reverse().join('').padEnd(3, '0') + '1234567890'.repeat(length)).slice(0, length);
 
-async function rateOf(work: () => Promise<number>): Promise<number> {
+async function secondsOf(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
-  return (1000 * (await work())) / (performance.now() - start);
+  await work();
+  return (performance.now() - start) / 1000;
 }
 
-/** Tokens a second: of a prompt, and then of an answer around each position, whose prompt is in the cache. */
-async function round(complete: Complete): Promise<number[]> {
-  const rates = [await rateOf(async () => (await complete(textOf(prompt), 1)).prompt_tokens)];
+/** Tokens a second: of a prompt, and then of an answer around each position, from its first token to its last. */
+async function round(promptOf: Prompt): Promise<number[]> {
+  const timeOf = (complete: ReturnType<Prompt>, count: number): Promise<number> =>
+    secondsOf(async () => {
+      if ((await complete(count)).completion_tokens !== count) throw new Error('an answer ended early');
+    });
+  const rates = [prompt / (await timeOf(promptOf(textOf(prompt)), 1))];
   for (const position of positions) {
-    const text = textOf(position - tokens / 2);
-    await complete(text, 1);
-    rates.push(await rateOf(async () => (await complete(text, tokens)).completion_tokens));
+    const complete = promptOf(textOf(position - tokens / 2));
+    // This puts the prompt in the cache.
+    await complete(1);
+    const first = await timeOf(complete, 1);
+    rates.push((tokens - 1) / ((await timeOf(complete, tokens)) - first));
   }
   return rates;
 }
@@ -73,19 +86,19 @@ async function errorOfLogits(): Promise<number> {
 }
 
 await report(async () => {
-  const libraries = new Map<string, Complete>();
+  const libraries = new Map<string, Prompt>();
   const longest: Record<string, number> = {};
   for (const name of query.getAll('library')) {
     [, longest[name]] = await withLongestTask(async () => {
-      const complete = await (OPEN[name] as () => Promise<Complete>)();
-      libraries.set(name, complete);
-      if (rounds > 0) await complete(textOf(4), 2);
+      const promptOf = await (OPEN[name] as () => Promise<Prompt>)();
+      libraries.set(name, promptOf);
+      if (rounds > 0) await promptOf(textOf(4))(2);
     });
   }
   if (rounds === 0) return { longest };
   const found: Record<string, number[][]> = {};
   // The first round compiles.
   for (let i = 0; i <= rounds; i++)
-    for (const [name, complete] of libraries) (found[name] ??= []).push(await round(complete));
+    for (const [name, promptOf] of libraries) (found[name] ??= []).push(await round(promptOf));
   return { rounds: found, longest, error: await errorOfLogits() };
 });

@@ -1,13 +1,14 @@
 // Writes small ONNX models of floats.
 
-type Field = [number: number, value: number | string | Field[]];
+type Field = [number: number, value: number | string | Uint8Array | Field[]];
 
 const varint = (value: number): number[] => (value < 128 ? [value] : [(value & 127) | 128, ...varint(value >>> 7)]);
 
 export function encode(fields: Field[]): number[] {
   return fields.flatMap(([number, value]) => {
     if (typeof value === 'number') return [...varint(number << 3), ...varint(value)];
-    const bytes = typeof value === 'string' ? [...new TextEncoder().encode(value)] : encode(value);
+    const bytes =
+      typeof value === 'string' ? new TextEncoder().encode(value) : Array.isArray(value) ? encode(value) : value;
     return [...varint((number << 3) | 2), ...varint(bytes.length), ...bytes];
   });
 }
