@@ -54,8 +54,8 @@ TEST_F(Submits, EndBeforeTheirProductsAddUpToTooMuch) {
     starts.push_back(each.part > 0);
     EXPECT_EQ(share_of(each), 1);
   }
-  // Three make 0.96 of the bound.
-  EXPECT_EQ(starts, (std::vector{false, false, false, true, false, false, true}));
+  // Three make 0.96 of the bound, and the first submit is short.
+  EXPECT_EQ(starts, (std::vector{false, true, false, false, true, false, false}));
 }
 
 TEST_F(Submits, TakeSomeRowsOfALargeDraw) {

@@ -55,8 +55,13 @@ await page.evaluate(
       };
       count(GPUQueue, 'submit', 'submits', (commands) => commands.length);
       count(GPUQueue, 'writeBuffer', 'bytes', (_, __, data, ___, size) => size ?? data.byteLength);
+      count(GPUCommandEncoder, 'copyBufferToBuffer', 'bytes', (from, ...rest) =>
+        from.usage & GPUBufferUsage.MAP_WRITE ? rest[3] : 0,
+      );
       tamper(GPUQueue.prototype, 'onSubmittedWorkDone', (ask) => (questions++, ask().then(quiet).then(mark())));
-      tamper(GPUBuffer.prototype, 'mapAsync', (map, mode) => map(mode).then(mark()));
+      tamper(GPUBuffer.prototype, 'mapAsync', (map, mode) =>
+        mode === GPUMapMode.READ ? map(mode).then(mark()) : map(mode),
+      );
       count(WebGL2RenderingContext, 'drawArrays', 'submits', () => 1);
       count(WebGL2RenderingContext, 'texSubImage2D', 'bytes', (...args) => args.at(-1).byteLength);
       const fences = new Map();

@@ -76,6 +76,29 @@ for (const device of devices) {
     assert.equal(text, '3xf32=5 6 7');
   });
 
+  test(`${device}: a state grows rightly by even steps, and by the uneven ones after them`, async () => {
+    const steps = [1, 1, 1, 1, 1, 3, 1, 2, 2, 2, 2, 2, 0, 0, 0, 0, 1];
+    const found = await page.evaluate(
+      async ({ device, text, steps }) => {
+        using model = await weft.load(new Blob([text]), { device });
+        using state = model.state({ output0: 'input1' });
+        const all = [];
+        for (const [i, length] of steps.entries()) {
+          const x = new weft.Tensor('f32', new Float32Array(length).fill(i), [length]);
+          using results = await model.run([x], { state, outputs: ['output0'] });
+          all.push([...(await results.output0.data())]);
+        }
+        return all;
+      },
+      { device, text: growing.replaceAll('<1x', '<?x'), steps },
+    );
+    const grown = (count: number) => steps.slice(0, count).flatMap((length, i) => Array(length).fill(i));
+    assert.deepEqual(
+      found,
+      steps.map((_, i) => grown(i + 1)),
+    );
+  });
+
   test(`${device}: a state that has grown is as it was after a run whose results are refused`, async () => {
     const texts = await page.evaluate(
       async ({ device, growing }) => {

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { encode } from '../bench/onnx.ts';
-import { browser, devices, page as first, routes } from './page.ts';
+import { browser, devices, needsWebGpu, page as first, routes } from './page.ts';
 
 // y = x · w, with 8 MB of weights in a file of their own, where w[i, j] = (i + j) % 7.
 const [ROWS, COLUMNS] = [1024, 2048];
@@ -66,6 +66,57 @@ for (const device of devices)
     }, device);
     assert.deepEqual(found, [Array(4).fill([expected, 0]).flat(), 0, weights.byteLength]);
   });
+
+// The same product in two halves of one file, of which one is stored transposed.
+const HALF = (ROWS * COLUMNS) / 2;
+const flipped = Float32Array.from({ length: HALF }, (_, at) => (Math.floor(at / ROWS) + COLUMNS / 2 + (at % ROWS)) % 7);
+const left = weights.filter((_, at) => at % COLUMNS < COLUMNS / 2);
+// prettier-ignore
+const stored = (name, values) => [5, [[1, ROWS], [1, values.length / ROWS], [2, 1], [8, name], [9, new Uint8Array(values.buffer)]]];
+// prettier-ignore
+const halves = (rows) => Buffer.from(encode([[1, 8], [8, [[2, 17]]], [7, [
+  [1, [[1, 'flipped'], [2, 'right'], [4, 'Transpose']]],
+  [1, [[1, 'right'], [2, 'same'], [4, 'Abs']]],
+  [1, [[1, 'x'], [1, 'left'], [2, 'a'], [4, 'MatMul']]],
+  [1, [[1, 'a'], [2, 'first'], [4, 'Relu']]],
+  [1, [[1, 'x'], [1, 'same'], [2, 'second'], [4, 'MatMul']]],
+  [1, [[1, 'first'], [1, 'second'], [2, 'y'], [4, 'Concat'], [5, [[1, 'axis'], [3, 1], [20, 2]]]]],
+  stored('left', left), stored('flipped', flipped),
+  [11, [[1, 'x'], [2, [[1, [[1, 1], [2, [[1, [rows]], [1, [[1, ROWS]]]]]]]]]]], [12, matrix('y', COLUMNS)],
+]]]));
+routes['/fixed.onnx'] = (response) => response.end(halves([1, 1]));
+routes['/open.onnx'] = (response) => response.end(halves([2, 'rows']));
+
+for (const device of devices)
+  test(`${device}: a large model's bytes are the caller's again once it has loaded`, async (t) => {
+    const page = await open(t);
+    const found = await page.evaluate(async (device) => {
+      const results = [];
+      for (const url of ['/fixed.onnx', '/open.onnx']) {
+        const bytes = new Uint8Array(await (await fetch(url)).arrayBuffer());
+        using model = await weft.load(bytes, { device });
+        bytes.fill(0);
+        results.push(await product(model));
+      }
+      return [results, instances];
+    }, device);
+    assert.deepEqual(found, [[expected, expected], 0]);
+  });
+
+test('the shaders that start while the Worker plans are not compiled again', needsWebGpu, async (t) => {
+  const page = await open(t);
+  const [compiled, planned] = await page.evaluate(async () => {
+    const texts = [];
+    const { createShaderModule } = GPUDevice.prototype;
+    GPUDevice.prototype.createShaderModule = function (given) {
+      texts.push(given.code);
+      return createShaderModule.call(this, given);
+    };
+    using model = await weft.load('/fixed.onnx', { device: 'webgpu' });
+    return [texts.sort(), [...(await model.inspect([row()], { budget: 0 })).shaders].sort()];
+  });
+  assert.deepEqual(compiled, planned);
+});
 
 test("the Worker's errors keep their class and code, and disposing ends a call", async (t) => {
   const page = await open(t);

@@ -16,6 +16,8 @@ struct GpuBackend : Backend {
   // Chooses a group's template and schedule, and builds its dispatches.
   void (*build)(Fused&, const Target&, Guards&) = nullptr;
   Shader (*print)(const ir::Kernel&) = nullptr;
+  // Hears of each shader as soon as it is made, so that a host may compile it while the plan goes on.
+  void (*on_shader)(const Shader&) = nullptr;
   // For a tensor that the caller has not placed. Without this it is a buffer.
   Texture (*texture_of)(const Storage&, bool shared, const Target&, Guards&) = nullptr;
   // If the sizes are open, no shader may depend on the layout, as the next may differ.

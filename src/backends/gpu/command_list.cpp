@@ -8,7 +8,7 @@ std::int64_t buffer_bytes(std::int64_t bytes) {
   return round_up(std::max<std::int64_t>(bytes, 1), kBufferGrain);
 }
 
-std::vector<std::uint32_t> CommandList::encode() const {
+std::vector<std::uint32_t> CommandList::encode(bool with_layout) const {
   std::vector<std::uint32_t> words;
   const auto put = [&](auto... values) { (words.push_back(static_cast<std::uint32_t>(values)), ...); };
   const auto put_bindings = [&](const std::vector<Binding>& bindings) {
@@ -26,6 +26,7 @@ std::vector<std::uint32_t> CommandList::encode() const {
   words.insert(words.end(), uniforms.begin(), uniforms.end());
   put(dispatches.size());
   for (const Dispatch& dispatch : dispatches) put(dispatch.groups_x, dispatch.groups_y, dispatch.part);
+  if (!with_layout) return words;
   put_bindings(arenas);
   for (const Dispatch& dispatch : dispatches) {
     put(dispatch.shader);

@@ -63,7 +63,7 @@ struct CommandList {
 
   // Each list is its length and then its items, and what a layout fixes comes last.
   // web/src/drivers/commands.ts reads this.
-  std::vector<std::uint32_t> encode() const;
+  std::vector<std::uint32_t> encode(bool with_layout = true) const;
 };
 
 // Shaders and weights that no later list will name.

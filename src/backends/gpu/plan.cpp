@@ -90,6 +90,7 @@ void build(Plan::Kernel& kernel, Fused& k, const GpuBackend& backend, Guards& gu
                                  .uniforms = code.uniforms,
                                  .groups = code.groups,
                                  .terms = terms});
+    if (backend.on_shader != nullptr) backend.on_shader(*kernel.dispatches.back().shader);
   }
 }
 

@@ -301,7 +301,9 @@ void Recorder::size_dispatches() {
   }
   starts.push_back(groups.size());
   auto dispatch = list_.dispatches.begin();
+  // The first submit ends early, so that the GPU starts while a browser is still checking the next.
   double submitted = 0;
+  bool is_first = true;
   for (const std::size_t kind : kind_of_) {
     for (std::size_t i = starts[kind]; i < starts[kind + 1]; ++i, ++dispatch) {
       const std::int64_t all = groups[i];
@@ -313,9 +315,10 @@ void Recorder::size_dispatches() {
         if (binding.space == Space::input) binding = list_.inputs[binding.index];
         if (binding.space == Space::output) binding = list_.outputs[binding.index];
       }
-      submitted += shares[i];
-      dispatch->part = submitted > 1 ? part_of(*dispatch, shares[i]) : 0;
-      if (submitted > 1) submitted = std::min(shares[i], 1.0);
+      const bool is_new = submitted + shares[i] > 1 || (is_first && submitted > 1.0 / 16);
+      dispatch->part = is_new ? part_of(*dispatch, shares[i]) : 0;
+      submitted = is_new ? std::min(shares[i], 1.0) : submitted + shares[i];
+      is_first = is_first && !is_new;
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "formats/pixels/pixels.h"
 #include "hosts/wasm/host_machine.h"
 #include "hosts/wasm/host_source.h"
+#include "hosts/wasm/imports.h"
 #include "hosts/wasm/session.h"
 #include "runtime/small.h"
 
@@ -73,7 +74,12 @@ GpuBackend backend_of(const Aim& request) {
     target.matrix = request.f16->matrix;
     target.subgroup = request.f16->subgroup;
   }
-  return webgpu_backend(target);
+  GpuBackend backend = webgpu_backend(target);
+  backend.on_shader = [](const Shader& shader) {
+    const std::string text = shader.text();
+    host_offer_shader(text.data(), text.size());
+  };
+  return backend;
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ std::vector<Bound> bounds_of(const Resolved& resolved) {
 class SegmentRecorder {
  public:
   SegmentRecorder(GpuCompiler& compiler, Call& call, const Plan& request)
-      : compiler_(compiler), call_(call), describes_(request.describes), tunes_(request.tunes) {
+      : compiler_(compiler), call_(call), request_(request) {
     for (const Operand& input : request.call.inputs) places_.push_back(placement_of(input.texels));
     if (!call.segment().is_first) {
       for (const Operand& value : request.made) places_.push_back(placement_of(value.texels));
@@ -106,7 +106,7 @@ class SegmentRecorder {
     } else {
       const auto position = static_cast<int>(&stage - call_.segment().stages.data());
       Evaluate command{std::move(operands), output_types(instance), position, has_loop(*stage.graph)};
-      if (describes_) command.steps.push_back(step_of(describe_cpu_step(stage)));
+      if (request_.describes) command.steps.push_back(step_of(describe_cpu_step(stage)));
       commands.emplace_back(std::move(command));
     }
     return numbers_from(first_output);
@@ -117,8 +117,8 @@ class SegmentRecorder {
     const Boundary boundary{permuted(places_, Ints(operands.begin(), operands.end())), into_};
     std::uint32_t plan = 0;
     const CommandList& list =
-        tunes_ ? compiler_.tune(instance, boundary, plan) : compiler_.record(instance, boundary);
-    if (tunes_) tuned.push_back(static_cast<int>(plan));
+        request_.tunes ? compiler_.tune(instance, boundary, plan) : compiler_.record(instance, boundary);
+    if (request_.tunes) tuned.push_back(static_cast<int>(plan));
     for (std::size_t i = 0; i < list.inputs.size(); ++i) {
       if (list.inputs[i].bytes > 0) places_[operands[i]] = placement_of(list.inputs[i]);
     }
@@ -126,12 +126,13 @@ class SegmentRecorder {
       places_[first_output + i] = placement_of(list.outputs[i]);
     }
     for (const CommandList::Dispatch& each : list.dispatches) shaders = std::max(shaders, each.shader + 1);
-    const std::vector<std::uint32_t> words = list.encode();
+    const std::vector<std::uint32_t> words =
+        list.encode(std::cmp_not_equal(list.layout, request_.known_layout.value_or(0)));
     Submit command{std::move(operands),
                    output_types(instance),
                    {Tensor(DType::u32, {std::ssize(words)}, std::as_bytes(std::span(words)))},
                    list.tuning_share};
-    if (!describes_) return command;
+    if (!request_.describes) return command;
     for (const StepDescription& step :
          describe_dispatches(compiler_.plan(instance, boundary), instance.symbols)) {
       command.steps.push_back(step_of(step));
@@ -141,30 +142,27 @@ class SegmentRecorder {
 
   GpuCompiler& compiler_;
   Call& call_;
-  bool describes_;
-  bool tunes_;
+  const Plan& request_;
   std::vector<Placement> places_;  // by value
   std::vector<Placement> into_;
 };
 
-Weight pack(const Session& session, int id) {
+Weight pack(const Session& session, int id, const std::vector<int>& lent) {
   const auto in_file = session.compiler->weight_in_file(id);
   // An importer may have sources of its own, such as one that decodes text.
   const auto found = std::ranges::find_if(
       session.sources, [&](const auto& source) { return in_file && source == in_file->first.source; });
   if (!in_file || found == session.sources.end()) return Packed{{session.compiler->weight(id)}};
   const HostSource* const host = found->get();
-  const InFile place{host->id(), in_file->first.offset, in_file->second};
-  host->expect(place.offset, place.size);
+  const InFile place{host->id(), in_file->first.offset, in_file->second, contains(lent, host->id())};
+  if (!place.is_lent) host->expect(place.offset, place.size);
   return place;
 }
 
 }  // namespace
 
 Planned answer(Session& session, const Plan& request) {
-  // The other two kinds of request come while the driver is still using its lists.
-  const bool sweeps = !request.describes && !request.tunes;
-  if (sweeps) session.compiler->sweep(session.unused);
+  if (request.sweeps) session.compiler->sweep(session.unused);
   Call call = session.call_of(request.call, arguments_of(request.call));
   Planned reply;
   if (request.call.callee) reply.pinned = session.module->program(*request.call.callee).pinned_inputs();
@@ -176,7 +174,7 @@ Planned answer(Session& session, const Plan& request) {
   for (std::uint32_t id = request.known_shaders; id < recorder.shaders; ++id) {
     reply.shaders.push_back(session.compiler->shader(id));
   }
-  if (sweeps && !session.unused.empty()) {
+  if (request.sweeps && !session.unused.empty()) {
     auto [shaders, weights] = std::exchange(session.unused, {});
     reply.unused = {std::move(shaders), std::move(weights)};
   }
@@ -192,7 +190,7 @@ Weights answer(Session& session, const PackWeights& request) {
   Weights reply;
   std::size_t bytes = 0;
   for (const int id : request.ids) {
-    const auto add = [&] { reply.weights.push_back(pack(session, id)); };
+    const auto add = [&] { reply.weights.push_back(pack(session, id, request.lent)); };
     // Only the first is worth waiting for.
     if (reply.weights.empty()) {
       add();

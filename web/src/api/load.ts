@@ -62,17 +62,18 @@ async function openModel(source: ModelSource, { withDocuments, ...options }: Loa
   const { folder } = opening;
   let model: Model | undefined;
   try {
-    const [file, offered] = await phase('fetch', () => Promise.all([folder.main, choosing]));
+    // The GPU opens meanwhile. If it cannot, the load ends at once.
+    const file = await phase('fetch', () => Promise.race([folder.main, choosing.then(() => folder.main)]));
     const [session, opened] = await opening.openAnywhere(options.threads);
     signal?.throwIfAborted();
     const checked = checkBytes(session, file);
     checked.catch(() => undefined);
-    const asksIfSmall = offered !== undefined && device === 'auto';
     const { functions, isSmall, isResizable, documents } = await phase('import', () =>
-      session.describe({ ...opened, asksIfSmall }),
+      session.describe({ ...opened, asksIfSmall: device === 'auto' }),
     );
     await withDocuments?.((name) => session.document(name));
     const setting = { session, functions, isResizable, retiles: RETILES[retiling], f16, checked, passedOver };
+    const offered = await choosing;
     const placement = new Placement(setting, isSmall ? undefined : offered, device === 'auto');
     await placement.attempt(() => undefined);
     const queue = new RunQueue('model', placement.runners, session);
@@ -85,7 +86,7 @@ async function openModel(source: ModelSource, { withDocuments, ...options }: Loa
     if (documents.includes('decoder.json')) await runOneToken(model);
     await Promise.all([checked, folder.finished()]);
     await placement.attempt(() => placement.gpu?.checkLoss());
-    placement.endLoad();
+    await placement.endLoad();
     signal?.throwIfAborted();
     opening.finish();
     return model;

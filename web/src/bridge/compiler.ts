@@ -1,7 +1,14 @@
 // Where a GPU's runner gets its commands, and the shaders and weights that they name.
 import { present } from '../base/errors.js';
-import { CommandDecoder, type CommandList, type Resources, type Unused } from '../drivers/commands.js';
+import {
+  CommandDecoder,
+  type CommandList,
+  type KnownLayout,
+  type Resources,
+  type Unused,
+} from '../drivers/commands.js';
 import type { Texels } from '../drivers/texels.js';
+import { Forecast } from './forecast.js';
 import type { Message } from './messages.js';
 import { NO_READINGS, type Session } from './session.js';
 
@@ -59,6 +66,14 @@ export interface Tuned {
   adopt(): Promise<unknown>;
 }
 
+interface Answer {
+  commands: Command[] | undefined;
+  plans: readonly number[];
+  unused: Unused | undefined;
+  /** The session's count. A later sweep may have taken what the commands name. */
+  sweeps: number;
+}
+
 /** For one function of a session that has been described, and aimed at a GPU. */
 export class ModelCompiler implements Compiler {
   pinned: readonly number[] = [];
@@ -66,6 +81,7 @@ export class ModelCompiler implements Compiler {
   readonly #session: Session;
   readonly #callee: number | undefined;
   readonly #decoder = new CommandDecoder();
+  readonly #forecast = new Forecast<Answer>();
 
   /** Without a function's position, it is for the call that the verifier wants next. */
   constructor(session: Session, callee: number | undefined) {
@@ -79,13 +95,29 @@ export class ModelCompiler implements Compiler {
     midway: Midway,
     describes = false,
   ): Promise<Command[] | undefined> {
-    const { commands, unused } = await this.#ask(inputs, midway, { into, describes, tunes: false });
+    const isPlain = midway === AT_START && into.length === 0 && !describes && !inputs.some(({ texels }) => texels);
+    const shaping = inputs.map(({ dtype, shape, bytes }, i) => ({
+      dtype,
+      shape,
+      bytes: this.pinned.includes(i) ? bytes : undefined,
+    }));
+    const foreseen = isPlain ? await this.#forecast.take(shaping) : undefined;
+    // A plan that describes comes while the driver is still using its lists.
+    const { commands, unused } =
+      foreseen?.sweeps === this.#session.sweeps
+        ? foreseen
+        : await this.#ask(inputs, midway, { into, describes, tunes: false, sweeps: !describes });
     this.unused = unused;
+    const [first, second] = commands ?? [];
+    const grows = first?.kind === 'Submit' && first.list.caches.length > 0 && second?.kind === 'Return';
+    if (isPlain && grows)
+      this.#forecast.note(shaping, (next) => this.#ask(next, midway, { into, describes, tunes: false, sweeps: false }));
     return commands;
   }
 
   async tune(inputs: readonly Placed[], into: readonly (Placed | undefined)[], midway: Midway): Promise<Tuned> {
-    const { commands = [], plans } = await this.#ask(inputs, midway, { into, describes: false, tunes: true });
+    const options = { into, describes: false, tunes: true, sweeps: false };
+    const { commands = [], plans } = await this.#ask(inputs, midway, options);
     return {
       lists: commands.flatMap((command) => (command.kind === 'Submit' ? [command.list] : [])),
       adopt: () => this.#session.port.send('Adopt', { plans }),
@@ -95,24 +127,31 @@ export class ModelCompiler implements Compiler {
   #ask(
     inputs: readonly Placed[],
     { made, readings }: Midway,
-    options: Pick<Message<'Plan'>, 'into' | 'describes' | 'tunes'>,
-  ): Promise<{ commands: Command[] | undefined; plans: readonly number[]; unused: Unused | undefined }> {
+    options: Pick<Message<'Plan'>, 'into' | 'describes' | 'tunes' | 'sweeps'>,
+  ): Promise<Answer> {
     const { port, shaders } = this.#session;
     const call = { callee: this.#callee, inputs, readings };
     const knownShaders = shaders.length;
-    return port.send('Plan', { call, made, knownShaders, ...options }, (planned) => {
+    const known = this.#decoder.latest;
+    return port.send('Plan', { call, made, knownShaders, knownLayout: known?.id, ...options }, (planned) => {
       this.pinned = planned.pinned;
       planned.shaders.forEach((text, i) => (shaders[knownShaders + i] = text));
       const { commands, tuned, unused } = planned;
       for (const id of unused?.shaders ?? []) if (id < shaders.length) shaders[id] = '';
-      return { commands: commands?.map((command) => this.#ready(command, call)), plans: tuned, unused };
+      if (unused) this.#session.sweeps++;
+      return {
+        sweeps: this.#session.sweeps,
+        commands: commands?.map((command) => this.#ready(command, call, known)),
+        plans: tuned,
+        unused,
+      };
     });
   }
 
-  #ready(command: Message<'Command'>, call: Message<'Invocation'>): Command {
+  #ready(command: Message<'Command'>, call: Message<'Invocation'>, known: KnownLayout | undefined): Command {
     if (command.kind === 'Submit') {
       const { words, ...rest } = command;
-      return { ...rest, list: this.#decoder.decode(words) };
+      return { ...rest, list: this.#decoder.decode(words, known) };
     }
     if (command.kind !== 'Evaluate') return command;
     const run: Evaluate['run'] = async (operands, checkWanted) => {
@@ -132,8 +171,9 @@ export function resourcesOf({ port, shaders }: Session): Resources {
   }
   return {
     shader: (id) => present(shaders[id]),
+    givesWeights: port.lent !== undefined,
     weights: (ids, use) =>
-      port.send('PackWeights', { ids }, ({ weights }) => {
+      port.send('PackWeights', { ids, lent: port.lent ?? [] }, ({ weights }) => {
         use(bytesOf(weights));
       }),
   };

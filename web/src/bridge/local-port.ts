@@ -105,6 +105,9 @@ class Core {
       write_file: (address: number, size: number): void => {
         exchange().port.written.push(this.memory(address, size).slice());
       },
+      offer_shader: (address: number, size: number): void => {
+        exchange().port.offerShader?.(new TextDecoder().decode(this.memory(address, size)));
+      },
       should_pause: (): boolean => performance.now() > (exchange().pauseAt ??= performance.now() + LOOP_SLICE_MS),
       should_yield: (): boolean => exchange().maySuspend && shouldYield(),
       yield: Suspending ? new Suspending(resumes) : () => true,
@@ -154,6 +157,8 @@ export class LocalPort implements Port {
   /** They stay here, and the module reads the parts that it needs. */
   readonly files: Bytes[] = [];
   findFile: Port['findFile'];
+  /** It is called from inside the module. */
+  offerShader: Port['onShader'];
   /** The pieces of the file that `Store` made. */
   readonly written: Uint8Array<ArrayBuffer>[] = [];
   readonly #core: Core;

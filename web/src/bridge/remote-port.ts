@@ -2,9 +2,10 @@
 import { proxy, transfer, wrap, type Remote } from 'comlink';
 import { present, WeftError } from '../base/errors.js';
 import { ownFiles } from '../io/package.js';
-import { PAGE_BYTES, Pieces } from '../io/pieces.js';
+import { Pieces } from '../io/pieces.js';
 import type { FileBytes } from '../io/sources.js';
 import { startWorker } from '../io/supplier.js';
+import { Loan, type Part } from './loan.js';
 import { encode, type Message, type Reply, type RequestKind } from './messages.js';
 import { DISPOSED, type Port } from './port.js';
 import type { ServedPort, service } from './served-port.js';
@@ -36,9 +37,13 @@ const isWhole = (bytes: Uint8Array): boolean => bytes.length === bytes.buffer.by
 export class RemotePort implements Port {
   isClosed = false;
   findFile: Port['findFile'];
+  onShader: Port['onShader'];
   #served!: Remote<ServedPort>;
   #close!: () => Promise<void>;
   readonly #mirrored = new Map<number, Pieces>();
+  /** By key, and by source. */
+  readonly #loans = new Map<number, Loan>();
+  readonly #lent = new Map<number, Loan>();
   readonly #waiting = new Set<(error: WeftError) => void>();
   #keys = 0;
 
@@ -57,7 +62,8 @@ export class RemotePort implements Port {
         await pieces.arrival(end);
         return pieces.length;
       },
-      read: (key, start, end) => port.#read(present(port.#mirrored.get(key)), start, end),
+      offerShader: (text) => port.onShader?.(text),
+      read: (key, start, end) => port.#read(key, start, end),
     };
     const id = await worker.remote.open(proxy(page), ownFiles.workerUrl());
     port.#served = present(worker.remote.ports[id]);
@@ -65,13 +71,22 @@ export class RemotePort implements Port {
     return port;
   }
 
-  async add(file: FileBytes): Promise<Message<'File'>> {
-    const key = await this.#give(file);
-    return this.#ask((served) => served.add(key));
+  get lent(): number[] {
+    return [...this.#lent.keys()];
   }
 
-  settle(needsFiles: boolean): void {
+  async add(file: FileBytes): Promise<Message<'File'>> {
+    const key = await this.#give(file);
+    const added = await this.#ask((served) => served.add(key));
+    const loan = this.#loans.get(key);
+    if (loan) this.#lent.set(added.source, loan);
+    return added;
+  }
+
+  async settle(needsFiles: boolean): Promise<void> {
     this.findFile = undefined;
+    for (const loan of this.#loans.values()) if (needsFiles) await loan.finish();
+    this.#endLoans();
     for (const pieces of this.#mirrored.values()) pieces.trim(true);
     if (!needsFiles) this.#mirrored.clear();
     this.#ask((served) => served.settle(needsFiles)).catch(() => undefined);
@@ -82,7 +97,8 @@ export class RemotePort implements Port {
   }
 
   bytesOf(weight: Message<'Weight'>): Uint8Array {
-    return (weight as Message<'Packed'>).bytes;
+    if (weight.kind === 'Packed') return weight.bytes;
+    return present(this.#lent.get(weight.source)).bytes.subarray(weight.offset, weight.offset + weight.size);
   }
 
   openCpu(threads: number | undefined): Promise<Message<'Cpu'>> {
@@ -95,6 +111,10 @@ export class RemotePort implements Port {
     const { words, attachments } = encode(kind, request);
     // A view would take all of its buffer along.
     const encoded = { words, attachments: attachments.map((bytes) => (isWhole(bytes) ? bytes : bytes.slice())) };
+    for (const loan of this.#loans.values()) {
+      if (kind === 'PackWeights') loan.pause();
+      else void loan.resume();
+    }
     const reply = await this.#ask((served) => served.send(kind, encoded));
     return use ? use(reply as never) : reply;
   }
@@ -103,6 +123,7 @@ export class RemotePort implements Port {
     if (this.isClosed) return;
     this.isClosed = true;
     this.#mirrored.clear();
+    this.#endLoans();
     for (const reject of this.#waiting) reject(new WeftError('invalid-input', DISPOSED));
     void this.#close();
   }
@@ -117,30 +138,46 @@ export class RemotePort implements Port {
     });
   }
 
+  #endLoans(): void {
+    for (const loan of this.#loans.values()) loan.pause();
+    this.#loans.clear();
+    this.#lent.clear();
+  }
+
   async #give({ name, size, bytes, borrowed }: FileBytes): Promise<number> {
     const key = this.#keys++;
-    const give = (part?: Uint8Array): Promise<void> =>
-      this.#ask((served) => served.give(key, name, size, part && transfer(part, [part.buffer as ArrayBuffer])));
+    const give = (parts: Part[] | undefined, ...buffers: ArrayBuffer[]): Promise<void> =>
+      this.#ask((served) => served.give(key, name, size, parts && transfer(parts, buffers)));
     const held = bytes instanceof Pieces ? bytes.held() : [bytes as Uint8Array];
-    if (!held && bytes instanceof Pieces) {
-      this.#mirrored.set(key, bytes);
-      await give();
-    }
-    for (const part of held ?? []) {
-      const isMoved = (!borrowed && isWhole(part)) || part.length === 0;
-      if (isMoved) await give(part.length > 0 ? part : new Uint8Array());
-      for (let at = 0; !isMoved && at < part.length; at += PAGE_BYTES)
-        await give(new Uint8Array(part.subarray(at, at + PAGE_BYTES)));
+    if (!held) {
+      this.#mirrored.set(key, bytes as Pieces);
+      await give(undefined);
+    } else if (borrowed && !(bytes instanceof Pieces)) {
+      const loan = new Loan(bytes as Uint8Array, give);
+      this.#loans.set(key, loan);
+      await loan.begin();
+    } else {
+      let start = 0;
+      for (const each of held.length > 0 ? held : [new Uint8Array()]) {
+        const part = {
+          start,
+          size: each.length,
+          bytes: !borrowed && isWhole(each) && each.length > 0 ? each : each.slice(),
+        };
+        start += part.size;
+        await give([part], part.bytes.buffer as ArrayBuffer);
+      }
     }
     return key;
   }
 
-  async #read(pieces: Pieces, start: number, end: number): Promise<ArrayBuffer> {
-    const reaching = pieces.reach(start, end);
-    pieces.trim(true);
+  async #read(key: number, start: number, end: number): Promise<ArrayBuffer> {
+    const [pieces, bytes] = [this.#mirrored.get(key), new Uint8Array(end - start)];
+    const reaching = pieces?.reach(start, end);
+    pieces?.trim(true);
     await reaching;
-    const bytes = new Uint8Array(end - start);
-    pieces.copyTo(bytes, start);
+    if (pieces) pieces.copyTo(bytes, start);
+    else bytes.set(present(this.#loans.get(key)).bytes.subarray(start, end));
     return transfer(bytes.buffer, [bytes.buffer]);
   }
 }

@@ -119,7 +119,9 @@ export const structs = {
   /**
    * Records a call's next segment for the GPU. `made` has the values that follow the inputs, and `into` the outputs
    * that the caller has placed. The session keeps no call, so an answer serves every call that asks the same.
-   * With `tunes`, its plans are tuned for these sizes, and serve no other request until they are adopted.
+   * With `tunes`, its plans are tuned for these sizes, and serve no other request until they are adopted. With
+   * `sweeps`, the driver has done with its earlier lists, and the reply says what no plan uses any more. A list
+   * of the `knownLayout` comes without that.
    */
   Plan: {
     call: 'Invocation',
@@ -127,7 +129,9 @@ export const structs = {
     into: 'Operand?[]',
     describes: 'bool',
     tunes: 'bool',
+    sweeps: 'bool',
     knownShaders: 'int',
+    knownLayout: 'int?',
   },
   /**
    * `pinned` has the inputs whose values shape the work. If one came without its bytes, there are no commands.
@@ -157,10 +161,10 @@ export const structs = {
   /** Only in a plan that `describes`. */
   Step: { kernel: 'string', result: 'string', origin: 'string', ops: 'string[]', flops: 'long', bytes: 'long' },
 
-  /** Gives the first of these weights, at least one, as the GPU wants them. */
-  PackWeights: { ids: 'int[]' },
+  /** Gives the first of these weights, at least one, as the GPU wants them. The asker has all of the `lent` sources. */
+  PackWeights: { ids: 'int[]', lent: 'int[]' },
   Weights: { weights: 'Weight[]' },
-  InFile: { source: 'int', offset: 'long', size: 'long' },
+  InFile: { source: 'int', offset: 'long', size: 'long', isLent: 'bool' },
   Packed: { bytes: 'bytes' },
 
   /** Runs a call on the CPU, or only one stage of its segment. */

@@ -3,11 +3,12 @@ import { transfer } from 'comlink';
 import { present } from '../base/errors.js';
 import { PAGE_BYTES, Pieces } from '../io/pieces.js';
 import type { FileBytes } from '../io/sources.js';
+import type { Part } from './loan.js';
 import { LocalPort } from './local-port.js';
 import type { Encoded, Message, Reply, RequestKind } from './messages.js';
 import type { PageSide } from './threads.js';
 
-/** The page's thread uploads a reply in one task. */
+/** The page uploads one reply while the next is packed. */
 const MOST_REPLY_BYTES = 1 << 23;
 
 /** A file that stays with the page, which may still be downloading it. */
@@ -44,14 +45,20 @@ export class ServedPort {
     this.#port = port;
     this.#page = page;
     port.findFile = async (name) => this.#given.get((await page.find(name)) ?? -1);
+    port.offerShader = (text) => {
+      page.offerShader(text);
+    };
   }
 
-  /** A file's bytes come in turn. With none at all, it is read from the page. */
-  give(key: number, name: string, size: number, bytes?: Uint8Array): void {
-    const pieces = bytes ? new Pieces(name) : new Mirror(name, this.#page, key);
-    const file = this.#given.get(key) ?? { name, size, bytes: pieces };
-    if (bytes && file.bytes instanceof Pieces) file.bytes.push(bytes);
-    this.#given.set(key, file);
+  /** A file's parts come in turn, and those without bytes again later. With none at all, it is read from the page. */
+  give(key: number, name: string, size: number, parts?: Part[]): void {
+    const pieces = (this.#given.get(key)?.bytes ??
+      (parts ? new Pieces(name) : new Mirror(name, this.#page, key))) as Pieces;
+    this.#given.set(key, { name, size, bytes: pieces });
+    for (const { start, size, bytes } of parts ?? []) {
+      if (bytes && start < pieces.length) pieces.keep(start, bytes);
+      else pieces.push(bytes ?? { size, arrayBuffer: () => this.#page.read(key, start, start + size) });
+    }
   }
 
   add(key: number): Message<'File'> {
@@ -77,6 +84,7 @@ export class ServedPort {
       request,
       kind === 'PackWeights' ? this.#copied : undefined,
     )) as object;
+    if (kind === 'Plan') this.#port.offerShader = undefined;
     return transfer(reply, buffersIn(reply));
   }
 
@@ -89,9 +97,9 @@ export class ServedPort {
     const some: Message<'Weight'>[] = [];
     let total = 0;
     for (const weight of weights) {
-      const bytes = this.#port.bytesOf(weight).slice();
-      some.push({ kind: 'Packed', bytes });
-      if ((total += bytes.length) >= MOST_REPLY_BYTES) break;
+      const bytes = weight.kind === 'InFile' && weight.isLent ? undefined : this.#port.bytesOf(weight).slice();
+      some.push(bytes ? { kind: 'Packed', bytes } : weight);
+      if ((total += bytes?.length ?? 0) >= MOST_REPLY_BYTES) break;
     }
     return { weights: some };
   };

@@ -40,6 +40,8 @@ export class Session<Way extends Port = Port> {
   readonly port: Way;
   /** By the numbers in its command lists. */
   readonly shaders: string[] = [];
+  /** How many of its plans have come with shaders or weights to drop. */
+  sweeps = 0;
   /** By function, once it has been described. */
   variables: readonly (readonly OwnVariable[])[] = [];
   /** Its model was disposed of, and only waits for its runs to end. */

@@ -9,6 +9,7 @@ export interface PageSide {
   find(name: string): Promise<number | undefined>;
   /** The file's length, once it has so many bytes or has ended. */
   arrival(key: number, end: number): Promise<number>;
+  offerShader(text: string): void;
   read(key: number, start: number, end: number): Promise<ArrayBuffer>;
 }
 

@@ -47,10 +47,9 @@ export interface CommandList extends Layout {
 /** What a command list refers to by number. */
 export interface Resources {
   shader(id: number): string;
-  /**
-   * Gives `use` the first of these, at least one, once they have been downloaded. A view of a part of a buffer holds
-   * only until it returns.
-   */
+  /** Whether the bytes of `weights` still hold after `use` has returned. */
+  readonly givesWeights?: boolean;
+  /** Gives `use` the first of these, at least one, once they have been downloaded. */
   weights(ids: readonly number[], use: (weights: Iterable<Uint8Array>) => void): Promise<void>;
 }
 
@@ -72,6 +71,8 @@ export interface Executor<Memory = unknown> {
   prepare(list: CommandList): Promise<Executable<Memory>>;
   /** Compiles a list's shaders, while other lists are prepared and run. */
   compile(list: CommandList): Promise<unknown>;
+  /** Starts on a shader that the first list is likely to have. */
+  expect?(shader: string): void;
   /** Frees them. No executable from before then may be submitted again. */
   drop(unused: Unused): void;
   /** How often it has done that. */
@@ -79,13 +80,20 @@ export interface Executor<Memory = unknown> {
   dispose(): void;
 }
 
+export interface KnownLayout {
+  id: number;
+  layout: Layout;
+}
+
 const MAX_LAYOUTS = 32;
 
 /** Lists that have one layout get the same arrays for it. */
 export class CommandDecoder {
+  latest: KnownLayout | undefined;
   readonly #layouts = new Map<number, Layout>();
 
-  decode(bytes: Uint8Array): CommandList {
+  /** A list of the `known` layout may end before that. */
+  decode(bytes: Uint8Array, known?: KnownLayout): CommandList {
     const words = new Uint32Array(bytes.slice().buffer);
     let at = 0;
     const word = (): number => present(words[at++]);
@@ -110,11 +118,12 @@ export class CommandDecoder {
       parts.push(word());
       return grid;
     });
-    const layout = this.#layouts.get(id) ?? {
+    const layout = (known?.id === id ? known.layout : this.#layouts.get(id)) ?? {
       arenas: bindings(),
       dispatches: grids.map(() => ({ shader: word(), bindings: bindings() })),
     };
     this.#layouts.set(id, layout);
+    this.latest = { id, layout };
     if (this.#layouts.size > MAX_LAYOUTS) this.#layouts.delete(present(this.#layouts.keys().next().value));
     return { inputs, outputs, caches, uniforms, grids, parts, ...layout };
   }

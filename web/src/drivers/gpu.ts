@@ -67,6 +67,10 @@ export abstract class Gpu<Memory = unknown> {
     if (this.loss) throw this.loss;
   }
 
+  freeIdleMemory(): void {
+    this.pool.clear();
+  }
+
   abstract target(): Target;
   /** What it offers for precision f16, if anything. */
   abstract f16Support(): Promise<F16Support | undefined>;
@@ -80,6 +84,8 @@ export abstract class Gpu<Memory = unknown> {
   abstract guardRun(dispatches: number, work: () => void): Promise<void>;
   /** Submits what it has kept. */
   abstract flush(): void;
+  /** Starts the writes so far. Settles in a later task, once more of them would not hold up the page. */
+  abstract passOn(): Promise<unknown>;
   /** Settles when the device has finished all that it was given. */
   abstract idle(): Promise<unknown>;
 

@@ -1,7 +1,7 @@
 // Finds what of a command list an executor lacks, and sends the weights among it to the device.
 import { present } from '../base/errors.js';
 import { phase } from '../base/phases.js';
-import { nextTask, shouldYield } from '../base/waiting.js';
+import { shouldYield } from '../base/waiting.js';
 import type { Binding, CommandList, Resources } from './commands.js';
 import type { Gpu } from './gpu.js';
 import { allSound, SOUND } from './pool.js';
@@ -9,64 +9,118 @@ import { texelBytes } from './texels.js';
 
 /** An answer seldom has more. */
 const WEIGHTS_ASKED = 128;
-/** The browser copies an upload on the caller's thread. */
-const SLICE_BYTES = 1 << 23;
+/** From twice this, Chromium maps new memory for each write, which takes three times as long as the copy. */
+const SLICE_BYTES = 1 << 21;
+/** With more on their way to the browser's GPU process, a write would block the page while that parses shaders. */
+const MOST_SLICES = 3;
+/** What the compiler may have packed ahead of the device. */
+const AHEAD_BYTES = 64 << 20;
+
+type Slice = [binding: Binding, bytes: Uint8Array, offset: number];
 
 /** A texture is written in whole rows. */
-function sliceBytes({ texels }: Binding): number {
-  const row = texels ? texels.width * texelBytes(texels.format) : 4;
-  return Math.ceil(SLICE_BYTES / row) * row;
+function slicesOf(binding: Binding, bytes: Uint8Array): Slice[] {
+  const row = binding.texels ? binding.texels.width * texelBytes(binding.texels.format) : 4;
+  const step = Math.ceil(SLICE_BYTES / row) * row;
+  const length = Math.max(Math.ceil(bytes.length / step), 1);
+  return Array.from({ length }, (_, i) => [binding, bytes.subarray(i * step, (i + 1) * step), i * step]);
 }
 
-/** Calls `upload` for each weight that `held` lacks, as soon as it has been downloaded, or for each slice of it in turn. */
+class Upload {
+  readonly #gpu: Gpu;
+  readonly #resources: Resources;
+  readonly #pending: Binding[];
+  readonly #write: (...slice: Slice) => void;
+  readonly #verdicts = [SOUND];
+  readonly #onTheirWay: Promise<unknown>[] = [];
+  /** The bytes that have been written, and not yet passed on. */
+  #kept = 0;
+
+  constructor(gpu: Gpu, resources: Resources, pending: Binding[], write: (...slice: Slice) => void) {
+    [this.#gpu, this.#resources, this.#pending, this.#write] = [gpu, resources, pending, write];
+  }
+
+  async run(): Promise<void> {
+    await (this.#resources.givesWeights ? this.#whilePacking() : this.#asPacked());
+    await allSound(this.#verdicts);
+  }
+
+  async #asPacked(): Promise<void> {
+    const sendSome = (weights: Iterable<Uint8Array>): void => {
+      for (const bytes of weights) {
+        for (const slice of slicesOf(present(this.#pending.shift()), bytes)) this.#send(slice);
+        if (this.#gpu.backlog.isFull || shouldYield()) return;
+      }
+    };
+    while (this.#pending.length > 0)
+      await this.#whenRoom(() =>
+        this.#ask((weights) => this.#verdicts.push(this.#gpu.guard(sendSome.bind(undefined, weights)))),
+      );
+  }
+
+  async #whilePacking(): Promise<void> {
+    const ready: Slice[] = [];
+    let [readyBytes, asking] = [0, undefined as Promise<void> | undefined];
+    const keep = (weights: Iterable<Uint8Array>): void => {
+      for (const bytes of weights) {
+        ready.push(...slicesOf(present(this.#pending.shift()), bytes));
+        readyBytes += bytes.length;
+      }
+    };
+    const askAhead = (): void => {
+      if (asking || this.#pending.length === 0 || readyBytes >= AHEAD_BYTES) return;
+      asking = this.#ask(keep).then(() => {
+        asking = undefined;
+        askAhead();
+      });
+      asking.catch(() => undefined);
+    };
+    const sendSome = (): void => {
+      for (let slice = ready.shift(); slice; slice = this.#kept > 0 ? ready.shift() : undefined) {
+        readyBytes -= slice[1].length;
+        this.#send(slice);
+      }
+    };
+    for (askAhead(); ready.length > 0 || asking; askAhead()) {
+      await (ready.length > 0 ? this.#whenRoom(() => this.#verdicts.push(this.#gpu.guard(sendSome))) : asking);
+      if (this.#onTheirWay.length > MOST_SLICES) await this.#onTheirWay.shift();
+    }
+  }
+
+  #ask(use: (weights: Iterable<Uint8Array>) => void): Promise<void> {
+    const ids = this.#pending.slice(0, WEIGHTS_ASKED).map(({ index }) => index);
+    return this.#resources.weights(ids, use);
+  }
+
+  #send(slice: Slice): void {
+    const { length } = slice[1];
+    this.#write(...slice);
+    this.#gpu.backlog.add(length);
+    if ((this.#kept += length) < SLICE_BYTES) return;
+    this.#kept = 0;
+    this.#onTheirWay.push(this.#gpu.passOn());
+  }
+
+  async #whenRoom(work: () => unknown): Promise<void> {
+    const { backlog } = this.#gpu;
+    // A GPU that has run out of memory is given no more.
+    if (backlog.isFull) await allSound(this.#verdicts);
+    await backlog.whenRoom(work);
+  }
+}
+
+/** Calls `write` for each slice of each weight that `held` lacks, in turn, as soon as it has been downloaded. */
 export async function uploadWeights(
   gpu: Gpu,
   list: CommandList,
   held: ReadonlyMap<number, unknown>,
   resources: Resources,
-  upload: (binding: Binding, bytes: Uint8Array, offset: number) => void,
+  write: (...slice: Slice) => void,
 ): Promise<void> {
   const all = list.dispatches.flatMap(({ bindings }) => bindings);
   const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
   const pending = [...new Map(missing.map((binding) => [binding.index, binding])).values()];
-  const { backlog } = gpu;
-  const large: [Binding, Uint8Array][] = [];
-  const send: typeof upload = (binding, bytes, offset) => {
-    upload(binding, bytes, offset);
-    backlog.add(bytes.length);
-  };
-  const uploadSome = (weights: Iterable<Uint8Array>): void => {
-    for (const bytes of weights) {
-      const binding = present(pending.shift());
-      if (bytes.length > sliceBytes(binding) && bytes.length === bytes.buffer.byteLength) large.push([binding, bytes]);
-      else send(binding, bytes, 0);
-      if (backlog.isFull || shouldYield()) return;
-    }
-  };
-  if (pending.length === 0) return;
-  await phase('upload', async () => {
-    const verdicts: Promise<void>[] = [];
-    const whenRoom = async (work: () => unknown): Promise<void> => {
-      // A GPU that has run out of memory is given no more.
-      if (backlog.isFull) await allSound([SOUND, ...verdicts]);
-      await backlog.whenRoom(work);
-    };
-    while (pending.length > 0) {
-      const ids = pending.slice(0, WEIGHTS_ASKED).map(({ index }) => index);
-      await whenRoom(() =>
-        resources.weights(ids, (weights) => verdicts.push(gpu.guard(uploadSome.bind(undefined, weights)))),
-      );
-      for (const [binding, bytes] of large.splice(0)) {
-        for (let at = 0, step = sliceBytes(binding), end = bytes.length; at < end; at += step) {
-          await nextTask();
-          await whenRoom(() =>
-            verdicts.push(gpu.guard(send.bind(undefined, binding, bytes.subarray(at, at + step), at))),
-          );
-        }
-      }
-    }
-    await allSound(verdicts);
-  });
+  if (pending.length > 0) await phase('upload', () => new Upload(gpu, resources, pending, write).run());
 }
 
 export function missingShaders(list: CommandList, held: ReadonlyMap<number, unknown>): number[] {

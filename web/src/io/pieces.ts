@@ -24,7 +24,7 @@ interface Piece {
   start: number;
   end: number;
   bytes?: Uint8Array | undefined;
-  page?: Page;
+  page?: Page | undefined;
   /** It has been asked for since the last `trim`. */
   isUsed?: boolean;
 }
@@ -68,6 +68,11 @@ export class Pieces implements Bytes {
   /** All from `start` on, which was pushed as bytes, is now also in this page. */
   pageOut(start: number, page: Page): void {
     this.#pieces.splice(this.#find(start), Infinity, { start, end: this.length, page });
+  }
+
+  /** The page at `start` has these bytes, which stay in memory. */
+  keep(start: number, bytes: Uint8Array): void {
+    Object.assign(present(this.#pieces[this.#find(start)]), { bytes, page: undefined });
   }
 
   /** Whether `subarray` can give them now. */

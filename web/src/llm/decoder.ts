@@ -5,7 +5,7 @@ import type { Sampling } from './request.js';
 import { Sampler } from './sampler.js';
 
 /** The tokens of a prompt that go in one run. On the CPU a run holds the thread. */
-const CHUNK = { gpu: 512, cpu: 64 };
+const CHUNK = { gpu: 1024, cpu: 64 };
 /** How many more tokens a GPU has been asked for when one is awaited, so that it never waits for the host. */
 const AHEAD = 2;
 
@@ -121,14 +121,19 @@ export class Decoder {
     else if (kept < this.#length)
       await this.#model.run([new Tensor('i64', BigInt64Array.of(BigInt(kept)), [])], { function: 'rewind' });
     [this.#known, this.#length] = [[...text], kept];
-    for (const chunk = this.#model.device === 'cpu' ? CHUNK.cpu : CHUNK.gpu; ;) {
-      const ids = text.slice(this.#length, Math.max(this.#length + chunk, isLong ? this.#restart + 1 : 0));
+    const chunk = this.#model.device === 'cpu' ? CHUNK.cpu : CHUNK.gpu;
+    for (let earlier: Promise<unknown> | undefined; ;) {
+      const end = this.#length + chunk;
+      const ids = text.slice(this.#length, Math.max(end, isLong ? this.#restart + 1 : 0));
       const logits = await this.#step(new Tensor('i64', BigInt64Array.from(ids, BigInt), [1, ids.length]));
       if (this.#length === text.length) return logits;
-      // An abort is heard here, before the device has been given the whole prompt.
-      await Promise.all([logits.data(), nextTask()]).finally(() => {
+      const done = logits.data().finally(() => {
         logits.dispose();
       });
+      done.catch(() => undefined);
+      // An abort is heard here, before the device has been given the whole prompt. It always has one chunk to work on.
+      await Promise.all([earlier, nextTask()]);
+      earlier = done;
       signal.throwIfAborted();
     }
   }

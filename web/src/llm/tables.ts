@@ -1,4 +1,4 @@
-// A BPE model's tables, built in slices. The library would build them in one task, of up to a second.
+// A BPE model's tables, built in slices. The library would build them in one long task.
 import { nextTask } from '../base/waiting.js';
 import type { Merge, Vocabulary } from './vocabulary.js';
 

@@ -164,7 +164,7 @@ export class GpuRunner implements Runner<Upload> {
   dispose(): void {
     this.#forgetPrepared();
     this.#executor.dispose();
-    this.#gpu.pool.clear();
+    this.#gpu.freeIdleMemory();
   }
 
   #forgetPrepared(): void {

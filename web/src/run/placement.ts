@@ -101,9 +101,9 @@ export class Placement {
   }
 
   /** The files stay for as long as this device or another may need them. */
-  endLoad(): void {
+  async endLoad(): Promise<void> {
     this.#isLoaded = true;
-    this.#setting.session.port.settle(this.#needsFiles || this.#setting.isResizable || !!this.#knownAnswers);
+    await this.#setting.session.port.settle(this.#needsFiles || this.#setting.isResizable || !!this.#knownAnswers);
   }
 
   #take(gpu: Gpu | undefined, mayMove: boolean): void {
@@ -186,6 +186,6 @@ export class Placement {
       throw error;
     }
     this.#knownAnswers = undefined;
-    if (this.#isLoaded) this.endLoad();
+    if (this.#isLoaded) await this.endLoad();
   }
 }

@@ -23,6 +23,7 @@ export async function runnersOf(
   // The passes run here, as they depend on the backend.
   await phase('import', () => session.port.send('Aim', { device: gpu.target(), ...lowering }));
   const executor = gpu.executor(resourcesOf(session));
+  session.port.onShader = executor.expect?.bind(executor);
   return functions.map(({ inputs }, i) => {
     const fixedRows = [...inputs, ...present(session.variables[i])].map(
       ({ shape }) => typeof shape?.at(-1) === 'number',

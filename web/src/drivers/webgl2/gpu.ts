@@ -1,6 +1,7 @@
 // One WebGL2 context, on a canvas of its own: its errors, its textures, and transfers to and from them.
 import type { TensorType } from '../../base/dtype.js';
 import { WeftError } from '../../base/errors.js';
+import { nextTask } from '../../base/waiting.js';
 import type { Resources } from '../commands.js';
 import { Gpu, type Read, type Target } from '../gpu.js';
 import { SOUND, type Lease } from '../pool.js';
@@ -90,6 +91,10 @@ export class WebGl extends Gpu<Texture> {
 
   flush(): void {
     // It keeps nothing.
+  }
+
+  passOn(): Promise<unknown> {
+    return nextTask();
   }
 
   protected hasIdle(): boolean {

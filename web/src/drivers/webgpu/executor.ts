@@ -16,6 +16,8 @@ export class WebGpuExecutor implements Executor<Memory> {
   readonly #pipelines = new Map<number, GPUComputePipeline>();
   readonly #weights = new Map<number, GPUBuffer>();
   readonly #layouts = new Map<Dispatch[], Steps>();
+  /** By their text, until the first list has come. */
+  #expected: Map<string, Promise<GPUComputePipeline>> | undefined = new Map();
   protected arenas: readonly GPUBuffer[] = [];
 
   constructor(gpu: Context, resources: Resources) {
@@ -65,7 +67,28 @@ export class WebGpuExecutor implements Executor<Memory> {
   }
 
   compile(list: CommandList): Promise<unknown> {
-    return Promise.all(missingShaders(list, this.#pipelines).map((id) => this.#compile(id)));
+    // Chromium parses them in turn, and compiles them side by side, so the longest must start first.
+    const length = (id: number): number => this.#resources.shader(id).length;
+    const missing = missingShaders(list, this.#pipelines).sort((a, b) => length(b) - length(a));
+    const expected = this.#expected;
+    this.#expected = undefined;
+    return Promise.all(
+      missing.map(async (id) => {
+        const code = this.#resources.shader(id);
+        this.#pipelines.set(id, await (expected?.get(code) ?? this.#compile(code)));
+      }),
+    );
+  }
+
+  expect(shader: string): void {
+    if (!this.#expected || this.#expected.has(shader) || this.#gpu.isLost) return;
+    let pipeline!: Promise<GPUComputePipeline>;
+    // A fault shows in the pipeline, if that proves to be wanted.
+    void this.#gpu.guard(() => {
+      pipeline = this.#compile(shader);
+    });
+    pipeline.catch(() => undefined);
+    this.#expected.set(shader, pipeline);
   }
 
   drop({ shaders, weights }: Unused): void {
@@ -84,15 +107,16 @@ export class WebGpuExecutor implements Executor<Memory> {
     this.#weights.clear();
     this.#pipelines.clear();
     this.#layouts.clear();
+    this.#expected = undefined;
     this.arenas = [];
   }
 
-  async #compile(id: number): Promise<void> {
+  async #compile(code: string): Promise<GPUComputePipeline> {
     const { device } = this.#gpu;
-    const module = device.createShaderModule({ code: this.#resources.shader(id) });
+    const module = device.createShaderModule({ code });
     try {
       const compute = { module, entryPoint: 'main' };
-      this.#pipelines.set(id, await device.createComputePipelineAsync({ layout: 'auto', compute }));
+      return await device.createComputePipelineAsync({ layout: 'auto', compute });
     } catch (cause) {
       const fault = (await module.getCompilationInfo()).messages.find(({ type }) => type === 'error');
       // Firefox draws the line in its message.

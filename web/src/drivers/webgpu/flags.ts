@@ -1,6 +1,7 @@
 // WebGPU's flag values. Its own constants exist only where WebGPU does.
 
 export const MAP_READ = 0x1;
+export const MAP_WRITE = 0x2;
 export const COPY_SRC = 0x4;
 export const COPY_DST = 0x8;
 export const UNIFORM = 0x40;

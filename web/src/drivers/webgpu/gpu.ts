@@ -4,10 +4,12 @@ import type { Resources } from '../commands.js';
 import { Gpu, type F16Support, type Read, type Target } from '../gpu.js';
 import { bufferSize, type Lease } from '../pool.js';
 import { texelBytes, texelsText, type Texels } from '../texels.js';
+import { StagingBelt } from './belt.js';
 import { WebGpuExecutor } from './executor.js';
 import { findF16Support, F16_FEATURES } from './f16.js';
 import { COPY_DST, COPY_SRC, MAP_READ, STORAGE, TENSOR_USAGE, TextureUsage } from './flags.js';
-import { copyUnpadded, stagedBytes, stagedRowBytes, withPaddedRows, writeBuffer, type Memory } from './staging.js';
+import { Readback } from './readback.js';
+import { stagedRowBytes, wholeWords, withPaddedRows, writeBuffer, type Memory } from './staging.js';
 import { Pass, RunBatch } from './submits.js';
 import { Waiter } from './wait.js';
 
@@ -20,14 +22,6 @@ const RAISED_LIMITS = [
 ] as const;
 const wrappers = new WeakMap<GPUDevice, WebGpu>();
 
-/** New memory is given out a page at a time as it is written, which is best done while the GPU works. */
-function touchedBytes(length: number): Uint8Array<ArrayBuffer> {
-  const bytes = new Uint8Array(length);
-  for (let at = 0; at < length; at += 4096) bytes[at] = 1;
-  return bytes;
-}
-
-const wholeWords = (bytes: number): number => Math.ceil(bytes / 4) * 4;
 const textureOf = ({ memory }: Lease<Memory>): { texture: GPUTexture } => ({ texture: memory as GPUTexture });
 
 function copyRows(encoder: GPUCommandEncoder, from: Lease<Memory>, to: Lease<Memory>, bytes: number): void {
@@ -51,6 +45,7 @@ export class WebGpu extends Gpu<Memory> {
   readonly #vendor: string;
   readonly #runs = new RunBatch((work) => this.#scoped(work));
   readonly #waiter: Waiter;
+  readonly #belt: StagingBelt;
   #f16Support: Promise<F16Support | undefined> | undefined;
   #screen: GPUCanvasContext | undefined;
 
@@ -87,8 +82,9 @@ export class WebGpu extends Gpu<Memory> {
     super(device.lost.then(({ message }) => message));
     const info: Partial<GPUAdapterInfo> = (device as Partial<GPUDevice>).adapterInfo ?? {};
     this.device = device;
-    this.pass = new Pass(device, this.backlog);
+    this.pass = new Pass(device, this.backlog, () => this.#waiter.isWaiting);
     this.#waiter = new Waiter(device);
+    this.#belt = new StagingBelt(device, this.pass);
     this.#vendor = info.vendor ?? '';
     this.isSoftware = info.isFallbackAdapter === true || info.architecture === 'swiftshader';
     this.maxTensorBytes = Math.min(device.limits.maxStorageBufferBindingSize, device.limits.maxBufferSize);
@@ -140,17 +136,28 @@ export class WebGpu extends Gpu<Memory> {
     this.#runs.end();
   }
 
+  passOn(): Promise<unknown> {
+    // Without a submit, Chromium takes new staging memory for every write.
+    this.pass.send();
+    return this.#waiter.ask();
+  }
+
+  override freeIdleMemory(): void {
+    super.freeIdleMemory();
+    this.#belt.clear();
+  }
+
   idle(): Promise<unknown> {
     this.flush();
     const done = this.device.queue.onSubmittedWorkDone();
-    void this.#waiter.hurry(done);
+    this.#waiter.hurry(done);
     return done;
   }
 
   /** Firefox fails the work of a lost device, and tells of the loss only once its queue has drained. */
   async ruleOutLoss(): Promise<void> {
     await this.idle().catch(() => undefined);
-    await this.#waiter.ask().catch(() => undefined);
+    await this.#waiter.ask();
     this.checkLoss();
   }
 
@@ -158,7 +165,7 @@ export class WebGpu extends Gpu<Memory> {
     const { texels } = from;
     if (!(from.memory.usage & (texels ? TextureUsage.COPY_SRC : COPY_SRC)))
       refuse(`A ${texels ? 'GPUTexture' : 'GPUBuffer'} must have the usage COPY_SRC to be read.`);
-    this.#submit((encoder) => {
+    this.pass.copy((encoder) => {
       if (texels) encoder.copyTextureToTexture(textureOf(from), textureOf(to), [texels.width, texels.height]);
       else copyRows(encoder, from, to, bytes);
     });
@@ -181,7 +188,7 @@ export class WebGpu extends Gpu<Memory> {
     const screen = (this.#screen ??= this.#openScreen());
     const { canvas } = screen;
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-    this.#submit((encoder) => {
+    this.pass.copy((encoder) => {
       encoder.copyTextureToTexture(textureOf(lease), { texture: screen.getCurrentTexture() }, [width, height]);
     });
     return canvas;
@@ -209,7 +216,7 @@ export class WebGpu extends Gpu<Memory> {
       const bytesPerRow = stagedRowBytes(texels);
       const staging = this.#buffer(bytesPerRow * texels.height, COPY_SRC | COPY_DST);
       writeBuffer(queue, staging.memory, withPaddedRows(source, texels));
-      this.#submit((encoder) => {
+      this.pass.copy((encoder) => {
         encoder.copyBufferToTexture({ buffer: staging.memory, bytesPerRow }, textureOf(to), [
           texels.width,
           texels.height,
@@ -217,43 +224,25 @@ export class WebGpu extends Gpu<Memory> {
       });
       staging.release();
     } else {
-      writeBuffer(queue, to.memory as GPUBuffer, source);
+      const written = this.#belt.write(to.memory as GPUBuffer, source);
+      if (written < source.length) writeBuffer(queue, to.memory as GPUBuffer, source.subarray(written), written);
     }
   }
 
   protected async transfer(reads: Read<Memory>[]): Promise<Uint8Array<ArrayBuffer>[]> {
-    let total = 0;
-    const placed = reads.map((read) => ({ ...read, offset: (total += stagedBytes(read)) - stagedBytes(read) }));
-    let staging!: Lease<GPUBuffer>;
-    let mapping!: Promise<void>;
-    const copied = this.guard(() => {
-      staging = this.#buffer(total, MAP_READ | COPY_DST);
-      const buffer = staging.memory;
-      this.#submit((encoder) => {
-        for (const { lease, bytes, offset } of placed) {
-          const { texels } = lease;
-          const rows = texels && { buffer, offset, bytesPerRow: stagedRowBytes(texels) };
-          if (rows) encoder.copyTextureToBuffer(textureOf(lease), rows, [texels.width, texels.height]);
-          else encoder.copyBufferToBuffer(lease.memory as GPUBuffer, 0, buffer, offset, wholeWords(bytes));
-        }
-      });
-      mapping = buffer.mapAsync(MAP_READ);
-      mapping.catch(() => undefined);
-    });
+    const readback = new Readback(reads);
     try {
-      const copies = placed.map((read) => ({ ...read, data: touchedBytes(read.bytes) }));
-      void this.#waiter.hurry(mapping);
-      await copied;
-      await mapping.catch((error: unknown) => {
-        // Only a loss aborts it, and `device.lost` may be slower to say so than a caller is to load again.
-        throw error instanceof Error && error.name === 'AbortError' ? this.noteLoss(error.message) : error;
+      const copied = this.guard(() => {
+        readback.start(this.pass, (bytes) => this.#buffer(bytes, MAP_READ | COPY_DST));
       });
-      const mapped = new Uint8Array(staging.memory.getMappedRange());
-      for (const { lease, offset, data } of copies) copyUnpadded(mapped.subarray(offset), lease.texels, data);
-      return copies.map(({ data }) => data);
+      const results = readback.finish(copied, () => this.#waiter.ask());
+      this.#waiter.hurry(readback.mapped);
+      return await results;
+    } catch (error) {
+      // Only a loss aborts a mapping, and `device.lost` may be slower to say so than a caller is to load again.
+      throw error instanceof Error && error.name === 'AbortError' ? this.noteLoss(error.message) : error;
     } finally {
-      staging.memory.unmap();
-      staging.release();
+      readback.release();
     }
   }
 
@@ -281,13 +270,6 @@ export class WebGpu extends Gpu<Memory> {
 
   #buffer(size: number, usage: number): Lease<GPUBuffer> {
     return this.pool.acquire(String(usage), size, () => this.device.createBuffer({ size, usage }));
-  }
-
-  #submit(encode: (encoder: GPUCommandEncoder) => void): void {
-    this.pass.submit();
-    const encoder = this.device.createCommandEncoder();
-    encode(encoder);
-    this.pass.send(encoder);
   }
 
   #openScreen(): GPUCanvasContext {

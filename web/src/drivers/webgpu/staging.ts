@@ -9,6 +9,7 @@ const ROW_ALIGNMENT = 256;
 const aligned = (bytes: number): number => Math.ceil(bytes / ROW_ALIGNMENT) * ROW_ALIGNMENT;
 const rowBytes = ({ format, width }: Texels): number => width * texelBytes(format);
 
+export const wholeWords = (bytes: number): number => Math.ceil(bytes / 4) * 4;
 export const stagedRowBytes = (texels: Texels): number => aligned(rowBytes(texels));
 export const stagedBytes = ({ lease: { texels }, bytes }: Read<Memory>): number =>
   texels ? stagedRowBytes(texels) * texels.height : aligned(bufferSize(bytes));

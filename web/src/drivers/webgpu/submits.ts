@@ -9,11 +9,14 @@ const BURST_MS = 1;
 export class Pass {
   readonly #device: GPUDevice;
   readonly #backlog: Backlog;
+  /** Whether the GPU is known to have earlier work left. */
+  readonly #isBusy: () => boolean;
   #open: { encoder: GPUCommandEncoder; pass: GPUComputePassEncoder } | undefined;
   #count = 0;
   #part = FIRST_PART;
 
-  constructor(device: GPUDevice, backlog: Backlog) {
+  constructor(device: GPUDevice, backlog: Backlog, isBusy: () => boolean) {
+    this.#isBusy = isBusy;
     this.#device = device;
     this.#backlog = backlog;
   }
@@ -28,7 +31,7 @@ export class Pass {
     pass.setBindGroup(0, bindings);
     pass.dispatchWorkgroups(...grid);
     // The GPU starts on one part while the browser checks the next, which is larger.
-    if (++this.#count === this.#part) this.submit(this.#part + FIRST_PART);
+    if (++this.#count === this.#part && !this.#isBusy()) this.submit(this.#part + FIRST_PART);
   }
 
   submit(nextPart = FIRST_PART): void {
@@ -38,9 +41,18 @@ export class Pass {
     if (open) this.send(open.encoder);
   }
 
-  send(encoder: GPUCommandEncoder): void {
+  /** A submit of its own, after the dispatches so far. */
+  copy(encode: (encoder: GPUCommandEncoder) => void): void {
+    this.submit();
+    const encoder = this.#device.createCommandEncoder();
+    encode(encoder);
+    this.send(encoder);
+  }
+
+  /** Even with no commands, it starts the writes so far. */
+  send(...encoders: GPUCommandEncoder[]): void {
     this.#backlog.add();
-    this.#device.queue.submit([encoder.finish()]);
+    this.#device.queue.submit(encoders.map((encoder) => encoder.finish()));
   }
 }
 

@@ -11,46 +11,56 @@ const MAX_QUESTIONS = 256;
 
 const isFirefox = (globalThis as Partial<typeof globalThis>).navigator?.userAgent.includes('Firefox/');
 
+/** The questions that overlapping waits share. */
+interface Series {
+  waits: number;
+  asked: number;
+  deadline: number;
+}
+
 export class Waiter {
   readonly #device: GPUDevice;
   #lastMs = 0;
+  #series: Series | undefined;
 
   constructor(device: GPUDevice) {
     this.#device = device;
   }
 
-  hurry(wait: Promise<unknown>): Promise<void> {
-    return isFirefox ? this.#submitUntil(wait) : this.#askAroundEnd(wait);
+  get isWaiting(): boolean {
+    return Boolean(this.#series?.waits);
+  }
+
+  hurry(wait: Promise<unknown>): void {
+    const started = performance.now();
+    const quietMs = Math.max(Math.floor(this.#lastMs - EARLY_MS), 0);
+    const known = this.#series?.waits ? this.#series : undefined;
+    const fresh = { waits: (known?.waits ?? 0) + 1, asked: 0, deadline: started + quietMs + ASKING_MS };
+    const series = (this.#series = Object.assign(known ?? {}, fresh));
+    const end = (): void => {
+      series.waits--;
+      this.#lastMs = performance.now() - started;
+    };
+    wait.then(end, end);
+    if (!known) void (isFirefox ? this.#submitUntilEnd(series) : this.#askAroundEnd(series, quietMs));
   }
 
   /** One round trip to the browser's GPU process. */
   ask(): Promise<unknown> {
     this.#device.pushErrorScope('validation');
-    return this.#device.popErrorScope();
+    return this.#device.popErrorScope().catch(() => undefined);
   }
 
-  async #submitUntil(wait: Promise<unknown>): Promise<void> {
-    let most = Infinity;
-    const stop = (): void => {
-      most = 0;
-    };
-    wait.then(stop, stop);
-    for (let submits = 0; submits < most; submits++) {
+  async #submitUntilEnd(series: Series): Promise<void> {
+    while (series.waits > 0) {
       this.#device.queue.submit([]);
-      await (submits < EAGER_SUBMITS ? this.ask().catch(stop) : sleep(1));
+      await (series.asked++ < EAGER_SUBMITS ? this.ask() : sleep(1));
     }
   }
 
-  async #askAroundEnd(wait: Promise<unknown>): Promise<void> {
-    const started = performance.now();
-    const quietMs = Math.max(Math.floor(this.#lastMs - EARLY_MS), 0);
-    let deadline = started + quietMs + ASKING_MS;
-    const stop = (): void => {
-      deadline = 0;
-      this.#lastMs = performance.now() - started;
-    };
-    wait.then(stop, stop);
+  async #askAroundEnd(series: Series, quietMs: number): Promise<void> {
     if (quietMs > 0) await sleep(quietMs);
-    for (let asked = 0; asked < MAX_QUESTIONS && performance.now() < deadline; asked++) await this.ask().catch(stop);
+    while (series.waits > 0 && series.asked++ < MAX_QUESTIONS && performance.now() < series.deadline) await this.ask();
+    if (this.#series === series) this.#series = undefined;
   }
 }
