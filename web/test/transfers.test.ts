@@ -24,7 +24,7 @@ for (const device of gpus)
         const lengths = [65535, 65536, 65537, 262145, 700001, ...Array(9).fill(600003)];
         const faults = [];
         // The second time, the staging buffers are there.
-        for (const _ of [1, 2]) {
+        for (let round = 0; round < 2; round++) {
           const reads = lengths.map(async (length, run) => {
             const x = Float32Array.from({ length }, (_, i) => valueAt(run, i));
             using results = await negate.run([new weft.Tensor('f32', x, [length])]);

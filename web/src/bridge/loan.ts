@@ -54,9 +54,12 @@ export class Loan {
   resume(): Promise<void> {
     this.#isPaused = false;
     const copy = async (): Promise<void> => {
-      for (await nextTask(); this.#owed.length > 0 && !this.#isPaused; await nextTask())
+      for (;;) {
+        await nextTask();
+        if (this.#owed.length === 0 || this.#isPaused) break;
         // It does not wait for the Worker, which is busy. That fails only once the port is closed.
         this.#sendBatch(this.#owed).catch(() => (this.#owed = []));
+      }
       this.#copying = undefined;
     };
     return (this.#copying ??= copy());

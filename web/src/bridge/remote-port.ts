@@ -149,8 +149,8 @@ export class RemotePort implements Port {
     const give = (parts: Part[] | undefined, ...buffers: ArrayBuffer[]): Promise<void> =>
       this.#ask((served) => served.give(key, name, size, parts && transfer(parts, buffers)));
     const held = bytes instanceof Pieces ? bytes.held() : [bytes as Uint8Array];
-    if (!held) {
-      this.#mirrored.set(key, bytes as Pieces);
+    if (!held && bytes instanceof Pieces) {
+      this.#mirrored.set(key, bytes);
       await give(undefined);
     } else if (borrowed && !(bytes instanceof Pieces)) {
       const loan = new Loan(bytes as Uint8Array, give);
@@ -158,7 +158,7 @@ export class RemotePort implements Port {
       await loan.begin();
     } else {
       let start = 0;
-      for (const each of held.length > 0 ? held : [new Uint8Array()]) {
+      for (const each of held?.length ? held : [new Uint8Array()]) {
         const part = {
           start,
           size: each.length,

@@ -81,7 +81,8 @@ class Upload {
         this.#send(slice);
       }
     };
-    for (askAhead(); ready.length > 0 || asking; askAhead()) {
+    while (ready.length > 0 || this.#pending.length > 0) {
+      askAhead();
       await (ready.length > 0 ? this.#whenRoom(() => this.#verdicts.push(this.#gpu.guard(sendSome))) : asking);
       if (this.#onTheirWay.length > MOST_SLICES) await this.#onTheirWay.shift();
     }
