@@ -1,5 +1,6 @@
 // Reads buffers and textures back. A large read goes in parts, so that the page copies one while the next comes.
 import { present } from '../../base/errors.js';
+import { nextTask } from '../../base/waiting.js';
 import type { Read } from '../gpu.js';
 import type { Lease } from '../pool.js';
 import { MAP_READ } from './flags.js';
@@ -10,7 +11,8 @@ const LEAST_PART_BYTES = 1 << 19;
 const MOST_PARTS = 4;
 const PAGE_BYTES = 4096;
 /** Between two questions. */
-const TOUCHED_BYTES = 1 << 17;
+const LEAST_TOUCHED_BYTES = 1 << 17;
+const MOST_QUESTIONS = 32;
 
 /** So many bytes of one read, from `start`. */
 interface Span extends Read<Memory> {
@@ -90,14 +92,16 @@ export class Readback {
    * longer than the GPU, so the browser is asked along the way.
    */
   async #touch(results: readonly Uint8Array[], ask: () => Promise<unknown>): Promise<void> {
-    const questions: Promise<unknown>[] = [];
     for (const bytes of results) {
-      for (let at = 0; at < bytes.length; at += PAGE_BYTES) {
-        bytes[at] = 1;
-        if ((at + PAGE_BYTES) % TOUCHED_BYTES > 0) continue;
-        // A question is sent at the next await.
-        await (questions.push(ask()) > 3 ? questions.shift() : undefined);
-        if (this.#parts[0]?.staging.memory.mapState !== 'pending') return;
+      const step = Math.max(LEAST_TOUCHED_BYTES, Math.ceil(bytes.length / MOST_QUESTIONS));
+      for (let start = 0; start < bytes.length; start += step) {
+        if (start > 0) {
+          void ask();
+          // The question is sent at an await. Its answer is not waited for, as the browser may be busy.
+          await (step > LEAST_TOUCHED_BYTES ? nextTask() : undefined);
+          if (this.#parts[0]?.staging.memory.mapState !== 'pending') return;
+        }
+        for (let at = start, end = Math.min(start + step, bytes.length); at < end; at += PAGE_BYTES) bytes[at] = 1;
       }
     }
   }
