@@ -103,6 +103,36 @@ for (const device of devices)
     assert.deepEqual(found, [[expected, expected], 0]);
   });
 
+for (const device of devices)
+  test(`${device}: a model and an input may lie in resizable buffers, and a model that is taken away is refused`, async (t) => {
+    const page = await open(t);
+    const found = await page.evaluate(async (device) => {
+      const faults = [];
+      addEventListener('unhandledrejection', ({ reason }) => faults.push(String(reason)));
+      const resizable = (array) => {
+        const copy = new array.constructor(new ArrayBuffer(array.byteLength, { maxByteLength: 2 * array.byteLength }));
+        copy.set(array);
+        return copy;
+      };
+      const bytes = new Uint8Array(await (await fetch('/open.onnx')).arrayBuffer());
+      using model = await weft.load(resizable(bytes), { device });
+      const x = row();
+      const { y } = await model.run([new weft.Tensor('f32', resizable(await x.data()), x.shape)]);
+      const { postMessage } = Worker.prototype;
+      Worker.prototype.postMessage = function (message, ...rest) {
+        postMessage.call(this, message, ...rest);
+        if (message.path?.at(-1) === 'add') bytes.buffer.transfer();
+      };
+      const refusal = await weft.load(bytes, { device }).catch(({ code, message }) => `${code}: ${message}`);
+      return [[...(await y.data())], refusal, faults];
+    }, device);
+    assert.deepEqual(found, [
+      expected,
+      "invalid-input: The model's array was transferred or resized while it loaded.",
+      [],
+    ]);
+  });
+
 test('the shaders that start while the Worker plans are not compiled again', needsWebGpu, async (t) => {
   const page = await open(t);
   const [compiled, planned] = await page.evaluate(async () => {

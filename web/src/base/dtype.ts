@@ -63,3 +63,9 @@ export const typeName = ({ dtype, shape }: { dtype: DType; shape: readonly (numb
 
 /** As in tensor text: `2x3xf32`. */
 export const typeText = ({ dtype, shape }: TensorType): string => [...shape, dtype].join('x');
+
+/** A copy, if their buffer can change its length. Neither GPU API takes such a view. */
+export function withFixedLength(bytes: Uint8Array): Uint8Array {
+  const { resizable, growable } = bytes.buffer as { resizable?: boolean; growable?: boolean };
+  return (resizable ?? growable) ? bytes.slice() : bytes;
+}

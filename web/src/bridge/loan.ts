@@ -1,5 +1,5 @@
 // Copies a caller's bytes to the Worker. The weights come last, while the compiler works, as a GPU may take them from here.
-import { present } from '../base/errors.js';
+import { present, refuse } from '../base/errors.js';
 import { nextTask } from '../base/waiting.js';
 import { onnxWeights, type Span } from '../io/onnx-weights.js';
 
@@ -22,7 +22,8 @@ function partsOf([start, end]: Span): Part[] {
 }
 
 export class Loan {
-  readonly bytes: Uint8Array;
+  readonly #bytes: Uint8Array;
+  readonly #size: number;
   readonly #send: (parts: Part[], buffer: ArrayBuffer) => Promise<void>;
   /** The last comes first. */
   #owed: Part[] = [];
@@ -31,15 +32,21 @@ export class Loan {
 
   /** The parts' bytes lie in `buffer`, which `send` may move. */
   constructor(bytes: Uint8Array, send: (parts: Part[], buffer: ArrayBuffer) => Promise<void>) {
-    this.bytes = bytes;
+    this.#bytes = bytes;
+    this.#size = bytes.length;
     this.#send = send;
+  }
+
+  view(start: number, end: number): Uint8Array {
+    if (this.#bytes.length < this.#size) refuse("The model's array was transferred or resized while it loaded.");
+    return this.#bytes.subarray(start, end);
   }
 
   /** Tells of every part in turn, with the bytes of all but the weights. */
   async begin(): Promise<void> {
     const all: Part[] = [];
     let end = 0;
-    for (const span of [...onnxWeights(this.bytes), [this.bytes.length, this.bytes.length] as const]) {
+    for (const span of [...onnxWeights(this.#bytes), [this.#size, this.#size] as const]) {
       for (const part of partsOf([end, span[0]])) all.push(part);
       for (const part of partsOf(span)) this.#owed.push(present(all[all.push(part) - 1]));
       end = span[1];
@@ -62,11 +69,14 @@ export class Loan {
       }
       this.#copying = undefined;
     };
-    return (this.#copying ??= copy());
+    // A failure stays, for `finish` to tell.
+    (this.#copying ??= copy()).catch(() => undefined);
+    return this.#copying;
   }
 
   async finish(): Promise<void> {
-    while (this.#owed.length > 0) await this.resume();
+    do await this.resume();
+    while (this.#owed.length > 0);
   }
 
   pause(): void {
@@ -87,7 +97,7 @@ export class Loan {
     const filled = batch.map((part) => {
       if (later.has(part)) return part;
       const bytes = copies.subarray(at, (at += part.size));
-      bytes.set(this.bytes.subarray(part.start, part.start + part.size));
+      bytes.set(this.view(part.start, part.start + part.size));
       return { ...part, bytes };
     });
     return this.#send(filled, copies.buffer);

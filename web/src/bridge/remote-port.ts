@@ -98,7 +98,7 @@ export class RemotePort implements Port {
 
   bytesOf(weight: Message<'Weight'>): Uint8Array {
     if (weight.kind === 'Packed') return weight.bytes;
-    return present(this.#lent.get(weight.source)).bytes.subarray(weight.offset, weight.offset + weight.size);
+    return present(this.#lent.get(weight.source)).view(weight.offset, weight.offset + weight.size);
   }
 
   openCpu(threads: number | undefined): Promise<Message<'Cpu'>> {
@@ -177,7 +177,7 @@ export class RemotePort implements Port {
     pieces?.trim(true);
     await reaching;
     if (pieces) pieces.copyTo(bytes, start);
-    else bytes.set(present(this.#loans.get(key)).bytes.subarray(start, end));
+    else bytes.set(present(this.#loans.get(key)).view(start, end));
     return transfer(bytes.buffer, [bytes.buffer]);
   }
 }

@@ -1,5 +1,5 @@
 // What the rest of Weft needs of a GPU, whichever API drives it. The models on it share one.
-import { byteLength, type TensorType } from '../base/dtype.js';
+import { byteLength, withFixedLength, type TensorType } from '../base/dtype.js';
 import { messageOf, present, WeftError } from '../base/errors.js';
 import { Backlog } from './backlog.js';
 import type { Executor, Resources } from './commands.js';
@@ -121,8 +121,9 @@ export abstract class Gpu<Memory = unknown> {
 
   write(to: Lease<Memory>, source: Uint8Array | ImageBitmap): void {
     this.backlog.add(source instanceof Uint8Array ? source.length : 4 * source.width * source.height);
-    const narrows = to.texels?.format === 'rgba8unorm' && source instanceof Uint8Array;
-    this.upload(to, narrows ? new Uint8Array(toUnorm(new Float32Array(source.slice().buffer)).buffer) : source);
+    if (!(source instanceof Uint8Array)) this.upload(to, source);
+    else if (to.texels?.format !== 'rgba8unorm') this.upload(to, withFixedLength(source));
+    else this.upload(to, new Uint8Array(toUnorm(new Float32Array(source.slice().buffer)).buffer));
   }
 
   /** Memory of Weft's own, with what `source` holds at this moment. */

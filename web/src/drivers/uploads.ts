@@ -1,4 +1,5 @@
 // Finds what of a command list an executor lacks, and sends the weights among it to the device.
+import { withFixedLength } from '../base/dtype.js';
 import { present } from '../base/errors.js';
 import { phase } from '../base/phases.js';
 import { shouldYield } from '../base/waiting.js';
@@ -41,7 +42,12 @@ class Upload {
   }
 
   async run(): Promise<void> {
-    await (this.#resources.givesWeights ? this.#whilePacking() : this.#asPacked());
+    try {
+      await (this.#resources.givesWeights ? this.#whilePacking() : this.#asPacked());
+    } finally {
+      // After a failure nothing more is asked for, as the model may be leaving this device.
+      this.#pending.length = 0;
+    }
     await allSound(this.#verdicts);
   }
 
@@ -63,7 +69,9 @@ class Upload {
     let [readyBytes, asking] = [0, undefined as Promise<void> | undefined];
     const keep = (weights: Iterable<Uint8Array>): void => {
       for (const bytes of weights) {
-        ready.push(...slicesOf(present(this.#pending.shift()), bytes));
+        const binding = this.#pending.shift();
+        if (!binding) return;
+        ready.push(...slicesOf(binding, bytes));
         readyBytes += bytes.length;
       }
     };
@@ -93,9 +101,9 @@ class Upload {
     return this.#resources.weights(ids, use);
   }
 
-  #send(slice: Slice): void {
-    const { length } = slice[1];
-    this.#write(...slice);
+  #send([binding, bytes, offset]: Slice): void {
+    const { length } = bytes;
+    this.#write(binding, withFixedLength(bytes), offset);
     this.#gpu.backlog.add(length);
     if ((this.#kept += length) < SLICE_BYTES) return;
     this.#kept = 0;
