@@ -24,6 +24,7 @@ class Decoder:
     positions: int = 128
     seed: int = 0
     four_bits: bool = False  # every product is a MatMulNBits; the embeddings stay f32
+    packs_table: bool = False  # unless this makes them 4 bits too
 
     @property
     def head_size(self) -> int:
@@ -133,11 +134,18 @@ class _Builder:
         swish = self.node("Mul", [gate, self.node("Sigmoid", [gate], f"{name}.sigmoid")], f"{name}.swish")
         return self.linear(f"{name}.down_proj", self.node("Mul", [swish, up], name), d.intermediate, d.hidden)
 
+    def embeddings(self) -> str:
+        table = self.normal(self.decoder.vocabulary, self.decoder.hidden)
+        if not self.decoder.packs_table:
+            return self.node("Gather", [self.weight("embed_tokens.weight", table), "input_ids"], "embed_tokens")
+        codes, scales = (part.reshape(len(table), -1) for part in quantised(table.T))
+        inputs = [self.weight("embed_tokens.weight", codes), "input_ids", self.weight("embed_tokens.scales", scales)]
+        return self.node("com.microsoft.GatherBlockQuantized", inputs, "embed_tokens", bits=4, block_size=BLOCK)
+
     def model(self) -> onnx.ModelProto:
         d = self.decoder
         shared = self.shared_by_layers()
-        table = self.weight("embed_tokens.weight", self.normal(d.vocabulary, d.hidden))
-        stream = self.node("Gather", [table, "input_ids"], "embed_tokens")
+        stream = self.embeddings()
         update = None
         for layer in range(d.layers):
             x, stream = self.norm(f"layers.{layer}.input_layernorm", stream, update)

@@ -111,7 +111,9 @@ def in_chromium(site: Path, path: Path, device: str, timeout: float) -> dict[str
 def on_onnx_runtime(site: Path, folder: Path, title: str, timeout: float) -> dict[str, Any]:
     """The same architecture as an ONNX file, which has no sampling."""
     course = dataclasses.replace(COURSES["webgpu"], tokens=32, libraries=("ort",), reads_all=False)
-    found = decoding.measure(site, folder, timeout, {title: dataclasses.replace(MODELS[title], four_bits=True)}, course)
+    found = decoding.measure(
+        site, folder, timeout, {title: dataclasses.replace(MODELS[title], four_bits=True, packs_table=True)}, course
+    )
     times = found[title]["ort"]
     prompt = 1000 * course.prompt / statistics.median(times["prompts"])
     return {"rates": [prompt, *(1000 / statistics.fmean(each) for each in times["tokens"])]}

@@ -66,6 +66,8 @@ async function round(promptOf: Prompt): Promise<number[]> {
     secondsOf(async () => {
       if ((await complete(count)).completion_tokens !== count) throw new Error('an answer ended early');
     });
+  // The GPU may have slowed its clock in another library's turn.
+  await promptOf(textOf(prompt))(1);
   const rates = [prompt / (await timeOf(promptOf(textOf(prompt)), 1))];
   for (const position of positions) {
     const complete = promptOf(textOf(position - tokens / 2));

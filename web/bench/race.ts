@@ -32,7 +32,12 @@ await report(async () => {
       const run = await entry.start();
       hasLoaded = true;
       await takeTurn(entry, run, outcome);
-      turns.push(() => takeTurn(entry, run, outcome));
+      // A peer that fails later keeps the times that it has.
+      turns.push(() =>
+        takeTurn(entry, run, outcome).catch((error: unknown) => {
+          if (!text.startsWith('ort')) throw error;
+        }),
+      );
       return Object.assign(outcome, { times: [] });
     } catch (error) {
       // ONNX Runtime Web's graph capture fails now and then, on a model that it can run.
@@ -41,5 +46,5 @@ await report(async () => {
   };
   for (const text of query.getAll('entry')) outcomes.push(await enter(text, text.startsWith('ort') ? 3 : 0));
   for (let round = 0; round < ROUNDS; round++) for (const turn of turns) await turn();
-  return outcomes;
+  return outcomes.map((each) => ('times' in each && each.times.length < 2 ? { refusal: 'it failed' } : each));
 });

@@ -8,7 +8,6 @@ export class Tuner {
   readonly #executor: Executor;
   readonly #compiled: Tuned[] = [];
   #shares = 0;
-  #isBusy = false;
 
   constructor(executor: Executor) {
     this.#executor = executor;
@@ -20,8 +19,8 @@ export class Tuner {
 
   /** Counts a run on an untuned plan. True if that has started `tune`. */
   count(share: number, tune: () => Promise<Tuned> | undefined): boolean {
-    if ((this.#shares += share) < 1 || this.#isBusy) return false;
-    [this.#shares, this.#isBusy] = [0, true];
+    if ((this.#shares += share) < 1) return false;
+    this.#shares = 0;
     const compile = async (): Promise<void> => {
       const tuned = await phase('lowering', async () => tune());
       if (!tuned) return;
@@ -29,9 +28,7 @@ export class Tuner {
       this.#compiled.push(tuned);
     };
     // If it fails, the plan in use is still right. A lost device or a disposed model shows in the calls themselves.
-    void compile()
-      .catch(() => undefined)
-      .then(() => (this.#isBusy = false));
+    compile().catch(() => undefined);
     return true;
   }
 

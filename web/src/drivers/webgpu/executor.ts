@@ -1,6 +1,7 @@
 // Replays command lists on WebGPU.
 import { messageOf, present, shaderError } from '../../base/errors.js';
 import { phase } from '../../base/phases.js';
+import { once } from '../../base/waiting.js';
 import type { Executable, CommandList, Dispatch, Executor, Resources, Unused } from '../commands.js';
 import { bufferSize } from '../pool.js';
 import { missingShaders, uploadWeights } from '../uploads.js';
@@ -14,6 +15,7 @@ export class WebGpuExecutor implements Executor<Memory> {
   readonly #gpu: Context;
   readonly #resources: Resources;
   readonly #pipelines = new Map<number, GPUComputePipeline>();
+  readonly #compiling = new Map<number, Promise<GPUComputePipeline>>();
   readonly #weights = new Map<number, GPUBuffer>();
   readonly #layouts = new Map<Dispatch[], Steps>();
   /** By their text, until the first list has come. */
@@ -75,7 +77,9 @@ export class WebGpuExecutor implements Executor<Memory> {
     return Promise.all(
       missing.map(async (id) => {
         const code = this.#resources.shader(id);
-        this.#pipelines.set(id, await (expected?.get(code) ?? this.#compile(code)));
+        const compiling = once(this.#compiling, id, () => expected?.get(code) ?? this.#compile(code));
+        this.#pipelines.set(id, await compiling);
+        this.#compiling.delete(id);
       }),
     );
   }
