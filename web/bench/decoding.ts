@@ -90,6 +90,9 @@ class Reader {
     const { prompt, positions, tokens } = this.#course;
     const { found } = this;
     this.#read = 0;
+    // The GPU may have slowed its clock in another library's turn.
+    await this.#readTo(prompt);
+    this.#read = 0;
     const time = await this.#readTo(prompt, 0);
     if (isTimed) found.prompts.push(time);
     this.#read = 0;

@@ -22,7 +22,7 @@ async function takeTurn(entry: Entry, run: Run, outcome: Outcome): Promise<void>
 }
 
 await report(async () => {
-  const turns: (() => Promise<void>)[] = [];
+  const turns = new Set<() => Promise<void>>();
   const outcomes: (Outcome | { refusal: string })[] = [];
   const enter = async (text: string, retries: number): Promise<Outcome | { refusal: string }> => {
     const entry = await openEntry(text);
@@ -32,12 +32,13 @@ await report(async () => {
       const run = await entry.start();
       hasLoaded = true;
       await takeTurn(entry, run, outcome);
-      // A peer that fails later keeps the times that it has.
-      turns.push(() =>
+      const turn = (): Promise<void> =>
         takeTurn(entry, run, outcome).catch((error: unknown) => {
           if (!text.startsWith('ort')) throw error;
-        }),
-      );
+          // It keeps the times that it has. A session that has failed may never answer again.
+          turns.delete(turn);
+        });
+      turns.add(turn);
       return Object.assign(outcome, { times: [] });
     } catch (error) {
       // ONNX Runtime Web's graph capture fails now and then, on a model that it can run.
