@@ -3,6 +3,9 @@ import { present, refuse } from '../base/errors.js';
 import { nextTask } from '../base/waiting.js';
 import { onnxWeights, type Span } from '../io/onnx-weights.js';
 
+/** Set by the build: false for `weft/runtime`. */
+declare const HAS_IMPORTERS: boolean;
+
 /** Of one message. The compiler's replies wait while one is copied. */
 const BATCH_BYTES = 1 << 21;
 
@@ -46,7 +49,8 @@ export class Loan {
   async begin(): Promise<void> {
     const all: Part[] = [];
     let end = 0;
-    for (const span of [...onnxWeights(this.#bytes), [this.#size, this.#size] as const]) {
+    const weights = HAS_IMPORTERS ? onnxWeights(this.#bytes) : [];
+    for (const span of [...weights, [this.#size, this.#size] as const]) {
       for (const part of partsOf([end, span[0]])) all.push(part);
       for (const part of partsOf(span)) this.#owed.push(present(all[all.push(part) - 1]));
       end = span[1];
