@@ -37,7 +37,7 @@ const ALL = ['shader-f16', 'subgroups', 'chromium-experimental-subgroup-matrix']
 
 for (const [name, features, code] of [
   ['with subgroup matrices', ALL, /subgroupMatrixMultiply/],
-  ['with f16 alone', ['shader-f16'], /vec4<f16> = fma/],
+  ['with f16 alone', ['shader-f16'], /fma\(vec4<f16>/],
 ]) {
   test(`${name}, weights take half the room, and results are close`, async () => {
     const { y, plan } = await resultOf({ device: await open(...features), precision: 'f16' });
