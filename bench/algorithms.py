@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from usage import usage_of
 
 SCALES = (1, 10)
 TURNS = 3
@@ -225,6 +226,7 @@ def race(program: Path, case: Case, folder: Path, timeout: float) -> dict[str, A
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired):
         return row
     return row | {
+        "weftMb": usage_of(program, "bench", model, *flags, "--iterations=1").megabytes,
         "weftMs": min(own["medianMs"] for own, _ in turns),
         "onnxruntimeMs": min(other for _, other in turns),
         "error": max(error_of(np.load(path), y) for path, y in zip(outputs, wanted, strict=True)),
@@ -247,13 +249,14 @@ def is_right(results: dict[str, list[dict[str, Any]]]) -> bool:
 def table(results: dict[str, list[dict[str, Any]]]) -> str:
     def cells(row: dict[str, Any]) -> str:
         if row.get("error", 1) > MOST_ERROR or np.isnan(row["error"]):
-            return f"{'wrong' if 'error' in row else 'failed'} | {row['onnxruntimeMs']:.3g} |"
-        return f"{row['weftMs']:.3g} | {row['onnxruntimeMs']:.3g} | {row['weftMs'] / row['onnxruntimeMs']:.2f}"
+            return f"{'wrong' if 'error' in row else 'failed'} | {row['onnxruntimeMs']:.3g} | |"
+        ratio = row["weftMs"] / row["onnxruntimeMs"]
+        return f"{row['weftMs']:.3g} | {row['onnxruntimeMs']:.3g} | {ratio:.2f} | {row['weftMb']}"
 
     lines = [
         f"Operators and loops on the CPU natively, one thread, in ms, against onnxruntime {onnxruntime.__version__}\n",
-        "| Case | Usual size | Weft | onnxruntime | Ratio | Weft, ten times | onnxruntime | Ratio |",
-        "| --- | --- |" + " ---: |" * 6,
+        "| Case | Usual size | Weft | onnxruntime | Ratio | MB | Weft, ten times | onnxruntime | Ratio | MB |",
+        "| --- | --- |" + " ---: |" * 8,
         *(f"| {name} | {rows[0]['size']} | {' | '.join(map(cells, rows))} |" for name, rows in results.items()),
     ]
     return "\n".join(lines) + "\n"

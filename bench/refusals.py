@@ -1,12 +1,12 @@
 """Prints the time and memory that it takes to refuse a model past each limit, and to plan huge constants."""
 
 import argparse
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import onnx
+from usage import usage_of
 
 ROOT = Path(__file__).parents[1]
 T = "tensor<2xf32>"
@@ -119,15 +119,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, "model").write_bytes(content)
-            # Through a small process, as a child's peak starts from its parent's.
-            command = ["python", "-S", "-c", MEASURE, str(weft), "inspect", f"{folder}/model", "--plan"]
-            print(f"{name:28}", subprocess.run(command, capture_output=True, text=True, check=True).stdout, end="")
+            code, seconds, megabytes = usage_of(weft, "inspect", f"{folder}/model", "--plan")
+            print(f"{name:28} {seconds:5.2f} s {megabytes:5} MB", "refused" if code else "planned")
 
-
-MEASURE = """import resource, subprocess, sys
-code = subprocess.run(sys.argv[1:], capture_output=True).returncode
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(f"{usage.ru_utime + usage.ru_stime:5.2f} s {usage.ru_maxrss >> 10:5} MB", "refused" if code else "planned")"""
 
 if __name__ == "__main__":
     main()
