@@ -1,11 +1,12 @@
 // Writes each distinct matmul, convolution and attention of some models under many schedules, as JSON, for
-// bench/tune.py to time. Usage: weft_tune f32|f16|matrices COUNT MODEL...
+// bench/tune.py to time. Usage: weft_tune f32|f16|matrices|scaled COUNT MODEL...
 #include <algorithm>
 #include <random>
 #include <set>
 
 #include "backends/gpu/schedule/schedule.h"
 #include "backends/gpu/webgpu/backend.h"
+#include "backends/gpu/webgpu/kernels.h"
 #include "base/math.h"
 #include "hosts/native/files.h"
 #include "plan/fusion.h"
@@ -89,7 +90,8 @@ Problem product_problem(const Fusion& fusion, const Group& group, const Target& 
                         std::minstd_rand& random) {
   const ContractSize size = contract_size(fusion.graph, fusion.storage, fusion.graph[group.anchor]);
   Guards guards({});
-  const ContractSchedule chosen = choose_schedule(size, group.rounds_factors, target, guards);
+  const ContractSchedule chosen =
+      choose_schedule(size, factors_of(fusion.graph, fusion.storage, group, target), target, guards);
   return {str("{} {} {} {} {}{}", size.batch, size.rows, size.columns, size.depth, size.taps,
               size.right_is_transposed ? " transposed" : ""),
           [=, &random](bool is_chosen) -> std::pair<Ints, Builds> {
@@ -120,13 +122,12 @@ Problem attention_problem(const Fusion& fusion, const Group& group, const Target
 Target target_for(std::string_view arithmetic) {
   Target target = webgpu_target("nvidia", 8, 1 << 30);
   target.shared_bytes = 48 << 10;
-  target.f16 = arithmetic != "f32";
-  if (arithmetic == "matrices") {
-    target.matrix = 16;
-    target.subgroup = 32;
-  } else if (target.f16 && arithmetic != "f16") {
-    throw std::invalid_argument("the arithmetic is f32, f16 or matrices");
+  if (!contains(std::array<std::string_view, 4>{"f32", "f16", "matrices", "scaled"}, arithmetic)) {
+    throw std::invalid_argument("the arithmetic is f32, f16, matrices or scaled");
   }
+  target.f16 = arithmetic == "f16" || arithmetic == "matrices";
+  target.rounds_quantised = arithmetic == "scaled";
+  if (arithmetic == "matrices" || target.rounds_quantised) use_matrices(target, 16, 32);
   return target;
 }
 
@@ -160,7 +161,7 @@ void write_candidates(const Target& target, std::size_t count, std::span<char*> 
 
 int main(int argc, char** argv) {
   try {
-    if (argc < 4) throw std::invalid_argument("usage: weft_tune f32|f16|matrices COUNT MODEL...");
+    if (argc < 4) throw std::invalid_argument("usage: weft_tune f32|f16|matrices|scaled COUNT MODEL...");
     weft::write_candidates(weft::target_for(argv[1]), std::stoul(argv[2]), std::span(argv, argc).subspan(3));
     return 0;
   } catch (const std::exception& error) {

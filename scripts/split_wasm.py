@@ -64,6 +64,7 @@ def family(ops: str, kernels: str) -> list[str]:
 PARTS = {
     "cpu": ["cpu::open_on_host", "cpu::backend"],
     "webgl2": ["webgl2_backend"],
+    "matrices": ["use_matrices", "matrix_template"],
     "images": ["pixels_to_tensor", "tensor_to_pixels"],
     "recurrent": family("rnn gru lstm", "Recurrent"),
     "ranking": family("sort top_k suppression roi_align", "TopK Suppression RoiAlign"),
@@ -136,7 +137,7 @@ def with_parts_named(main: str, others: str, part_of: dict[str, str]) -> str:
 
 
 def with_only(text: str, kept: set[str]) -> str:
-    """A module that was split off, which puts only these functions in the table."""
+    """A module that was split off, with only these functions in the table, and what they call."""
 
     def entries(segment: re.Match[str]) -> str:
         slots = enumerate(re.findall(r"\$([^\s)]+)", segment[2]), int(segment[1]))
@@ -144,7 +145,16 @@ def with_only(text: str, kept: set[str]) -> str:
         own = [list(run) for is_kept, run in runs if is_kept]
         return "".join(f"\n (elem (i32.const {run[0][0]}) {' '.join(f'${name}' for _, name in run)})" for run in own)
 
-    return re.sub(r"\n \(elem \$\S+ \(i32.const (\d+)\)(.*)", entries, text)
+    # Binaryen would drop the others too, but reading them is most of its work on a part.
+    head, *functions = text.rstrip()[:-1].split("\n (func $")
+    bodies = {function.split(None, 1)[0]: function for function in functions}
+    reached, pending = set(), list(kept)
+    while pending:
+        if (name := pending.pop()) in bodies and name not in reached:
+            reached.add(name)
+            pending += re.findall(r"call \$([^\s)]+)", bodies[name])
+    head = re.sub(r"\n \(elem \$\S+ \(i32.const (\d+)\)(.*)", entries, head)
+    return "\n (func $".join([head, *(body for name, body in bodies.items() if name in reached)]) + ")"
 
 
 def with_short_names(text: str, numbers: dict[str, int]) -> str:

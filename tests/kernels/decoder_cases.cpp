@@ -1,4 +1,6 @@
 // What language models need: caches that grow in place, and weights that stay packed.
+#include <cmath>
+
 #include "base/math.h"
 #include "graph/composites/decode_blocks.h"
 #include "graph/composites/normalisation.h"
@@ -150,7 +152,32 @@ void add_cache_cases(std::vector<Case>& cases) {
                 })});
 }
 
+// Powers of ten, from far below the range of an f16 to far above it.
+Tensor magnitudes(std::int64_t count, int sign) {
+  std::vector<double> powers;
+  for (std::int64_t i = 0; i < count; ++i)
+    powers.push_back(std::pow(10.0, static_cast<double>(sign * (i * 7 % 31 - 15))));
+  return make_tensor<double>(DType::f32, {count, 1}, powers);
+}
+
+// Each result is brought back to one size, so that the tolerance holds for all.
+void multiply_scaled(Sketch& s, int side, int subgroup) {
+  s.target = {
+      .shared_bytes = 32 << 10, .rounds_quantised = true, .resident_threads = 256, .has_matrix_units = true};
+  use_matrices(s.target, side, subgroup);
+  s.out(matmul(s.in({fresh_length(), 96}), in_blocks(s, 4, 96, 70, 32)) + s.constant({70}));
+  const Value codes = cast(unpack(random_bytes(s, {68, 100}), 4, DType::i8, {68, 200}), DType::f32);
+  const Value weight = transpose(codes * (s.constant({68, 1}) * literal(s.graph, magnitudes(68, 1))), {1, 0});
+  const Value product = matmul(s.in({71, 200}) * s.with(magnitudes(71, 1)), weight);
+  s.out(product * s.with(magnitudes(71, -1)) * transpose(s.with(magnitudes(68, -1)), {1, 0}));
+  s.calls = {{0, 70}, {0, 1}, {0, 130}};
+}
+
 void add_packed_cases(std::vector<Case>& cases) {
+  for (const auto& [side, subgroup] : {std::pair{8, 8}, {16, 32}}) {
+    cases.push_back(after_the_passes(str("packed_and_scaled_in_matrices_of_{}", side),
+                                     [=](Sketch& s) { multiply_scaled(s, side, subgroup); }));
+  }
   for (const int bits : {2, 4, 8}) {
     cases.push_back(after_the_passes(str("packed_{}_bits", bits), [bits](Sketch& s) {
       multiply_packed(s, in_blocks(s, bits, 96, 70, 32));

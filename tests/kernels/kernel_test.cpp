@@ -39,7 +39,9 @@ std::vector<Placement> placements(const std::vector<Tensor>& tensors, const Plac
 // Each factor keeps 11 bits, and so may a sum of one iteration's terms.
 constexpr Tolerance kRoundedFactors{.relative = 2e-3, .of_largest = 2e-3};
 
-bool is_at_f16(const Case& row) { return row.name.find("_at_f16") != std::string::npos; }
+bool needs_f16(const Case& row) {
+  return row.name.find("_at_f16") != std::string::npos || row.name.find("_in_matrices_") != std::string::npos;
+}
 
 bool runs_on(const Case& row, Device device) { return !draws(device) || solved(row).sketch.runs_on_webgl2; }
 
@@ -62,7 +64,7 @@ struct Trial {
       target = webgpu_target(vendor, target.bindings, target.binding_bytes);
       target.threads = 128;
     }
-    tolerance = target.f16 ? kRoundedFactors : s.tolerance;
+    tolerance = target.f16 || target.rounds_quantised ? kRoundedFactors : s.tolerance;
     compiler = std::make_unique<GpuCompiler>(device == Device::chromium_webgl2 ? webgl2_backend(target)
                                                                                : webgpu_backend(target));
     for (const auto& [symbols, inputs, expected] : solution.examples) {
@@ -169,8 +171,9 @@ std::string trial_json(const Case& row, Device device, std::ostream& inputs) {
   const std::string calls = join(trial.calls, ",", call_json);
   const auto entry_json = [](const auto& entry) { return str(R"("{}":{})", entry.first, entry.second); };
   const Target& target = trial.target;
-  const std::string halves =
-      target.f16 ? str(R"({{"matrix":{},"subgroup":{}}})", target.matrix, target.subgroup) : "null";
+  const std::string halves = target.f16 || target.matrix > 0
+                                 ? str(R"({{"matrix":{},"subgroup":{}}})", target.matrix, target.subgroup)
+                                 : "null";
   return str(R"({{"name":"{}","halves":{},"sharedBytes":{},"calls":[{}],"shaders":{{{}}},"weights":{{{}}}}})",
              row.name, halves, target.shared_bytes, calls, join(shaders, ",", entry_json),
              join(weights, ",", entry_json));
@@ -339,6 +342,21 @@ TEST_P(Portability, OnNativeWebGpuWithEachVendorsSchedules) {
 INSTANTIATE_TEST_SUITE_P(, Portability, testing::Range(std::size_t{0}, kernel_cases().size()),
                          [](const auto& test) { return kernel_cases()[test.param].name; });
 
+// Otherwise those rows would pass in f32.
+TEST(Matrices, AreChosenForLargeProductsOfPackedWeights) {
+  int rows = 0;
+  for (const Case& row : kernel_cases()) {
+    if (!row.name.starts_with("packed_and_scaled")) continue;
+    const Trial& trial = trial_of(row, Device::chromium_webgpu);
+    const auto has_matrices = [&](const CommandList::Dispatch& dispatch) {
+      return trial.compiler->shader(dispatch.shader).find("subgroupMatrixMultiply") != std::string::npos;
+    };
+    EXPECT_EQ(std::ranges::count_if(trial.calls[0].commands.dispatches, has_matrices), 2) << row.name;
+    ++rows;
+  }
+  EXPECT_EQ(rows, 2);
+}
+
 class HalfKernels : public Kernels {};
 
 TEST_P(HalfKernels, OnDawnWebGpu) { check(row(), Device::dawn); }
@@ -346,7 +364,7 @@ TEST_P(HalfKernels, OnDawnWebGpu) { check(row(), Device::dawn); }
 std::vector<std::size_t> half_cases() {
   std::vector<std::size_t> positions;
   for (std::size_t i = 0; i < kernel_cases().size(); ++i) {
-    if (is_at_f16(kernel_cases()[i])) positions.push_back(i);
+    if (needs_f16(kernel_cases()[i])) positions.push_back(i);
   }
   return positions;
 }

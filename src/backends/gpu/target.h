@@ -27,15 +27,18 @@ struct Target {
   std::int64_t loop_iterations = 1 << 15;
   // Precision f16 was asked for, and shaders have that type.
   bool f16 = false;
+  // Without that, large products of quantised weights may still round their factors, once those are scaled.
+  bool rounds_quantised = false;
   // The side of the subgroup matrices that multiply f16 into f32, if there are any, and a subgroup's threads.
   int matrix = 0;
   int subgroup = 0;
   // WebGPU does not tell these, so they are a vendor's row in schedule/vendors.cpp.
   std::int64_t resident_threads = 8192;  // how many it takes to keep the GPU busy
   bool has_many_registers = false;
-  int product_threads = 128;  // in a workgroup, unless a split-K needs more
-  int tile_quads = 16;        // the most vectors of sums that a thread holds
-  int most_splits = 32;       // of a product's sum
+  bool has_matrix_units = false;  // on which subgroup matrices are many times as fast as f32
+  int product_threads = 128;      // in a workgroup, unless a split-K needs more
+  int tile_quads = 16;            // the most vectors of sums that a thread holds
+  int most_splits = 32;           // of a product's sum
   bool has_fast_shared_memory = true;
   // How many multiply-adds a submit may have. The vendor's slowest GPUs should do them within a second, as
   // Windows resets one that is busy for two.

@@ -24,7 +24,7 @@ class Sampler final : public ModelFile {
                                         {{"logits", DType::f32, Dims{{1}, {sampling.vocabulary}}},
                                          {"settings", DType::f32, Dims{{4}}},
                                          {"counter", DType::u32, Dims{{3}}}},
-                                        {{"token"}}});
+                                        {{"token"}, {"settings"}, {"counter"}}});
     if (!sampling.adjusts) return;
     only.inputs.push_back({"history", DType::f32, Dims{{2}, {sampling.vocabulary}}});
     only.outputs.push_back({"history"});
@@ -39,7 +39,8 @@ class Sampler final : public ModelFile {
     const Value peak = reduce(Fn::max, logits, {1});
     const Value token =
         sampling_.draws == 0 ? largest_of(logits) : drawn((logits - peak) / setting(0), setting(1), given[2]);
-    Values results{cast(select(map(Fn::is_nan, peak), scalar_like(token, -1), token), DType::i64)};
+    Values results{cast(select(map(Fn::is_nan, peak), scalar_like(token, -1), token), DType::i64), given[1],
+                   given[2] + literal(graph, make_tensor<std::int64_t>(DType::u32, {3}, {1, 0, 0}))};
     if (!sampling_.adjusts) return results;
     const Value is_picked = map(Fn::equal, positions(graph, logits.shape(), 1), token);
     const Value penalty = setting(2) + setting(3) * (scalar_like(logits, 1) - history(1));

@@ -15,10 +15,10 @@ struct Sampling {
   bool adjusts = false;
 };
 
-// From logits f32[1, vocabulary], settings f32[4] and a counter as common/random.h has it, to a token
-// i64[1, 1], which is -1 if a logit is NaN. The settings are the temperature, top_p, and the penalties for
-// frequency and for presence. One that adjusts also takes and gives a history f32[2, vocabulary]: what to add
-// to each logit, and whether that token has been picked.
+// From logits f32[1, vocabulary], settings f32[4] and a counter as common/random.h has it, to a token i64[1,
+// 1], which is -1 if a logit is NaN, and the next call's settings and counter. The settings are the
+// temperature, top_p, and the penalties for frequency and for presence. One that adjusts also takes and gives
+// a history f32[2, vocabulary]: what to add to each logit, and whether that token has been picked.
 std::unique_ptr<ModelFile> open_sampler(const Sampling& sampling);
 
 }  // namespace weft::language

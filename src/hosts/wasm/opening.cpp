@@ -69,10 +69,10 @@ GpuBackend backend_of(const Aim& request) {
   if (gpu == nullptr) return webgl2_backend(target);
   target.shared_bytes = gpu->workgroup_bytes;
   if (gpu->workgroup_threads < target.threads) target.threads /= 2;
-  if (request.f16) {
-    target.f16 = true;
-    target.matrix = request.f16->matrix;
-    target.subgroup = request.f16->subgroup;
+  if (const std::optional<F16Support>& f16 = request.f16) {
+    target.rounds_quantised = request.is_for_quantised.value_or(false);
+    target.f16 = !target.rounds_quantised;
+    if (f16->matrix > 0) use_matrices(target, f16->matrix, f16->subgroup);
   }
   GpuBackend backend = webgpu_backend(target);
   backend.on_shader = [](const Shader& shader) {

@@ -78,19 +78,24 @@ Ran answer(Session& session, const Continue& request) {
   return request.abandons ? Finished{} : advance(session, std::move(run));
 }
 
-Operand answer(Session& session, const FirstValue& request) {
+Operands answer(Session& session, const FirstValues& request) {
   const Program& program = session.module->program(request.callee);
-  const auto [input, output] = request.variable;
-  if (const std::optional<Tensor> first =
-          first_elements(program.signature(), {input, output}, request.seed)) {
-    return {.dtype = first->dtype(), .shape = first->shape(), .bytes = Bytes{*first}};
-  }
   std::vector<std::optional<Ints>> given;
   for (const std::optional<Type>& type : request.given) {
     given.push_back(type ? std::optional(type->shape) : std::nullopt);
   }
-  return {program.whole_signature().inputs.at(input).dtype,
-          first_shape(program.whole_signature(), program.imported_graph(), {input, output}, given)};
+  Operands reply;
+  for (const auto [input, output] : request.variables) {
+    if (const std::optional<Tensor> first =
+            first_elements(program.signature(), {input, output}, request.seed)) {
+      reply.operands.push_back({.dtype = first->dtype(), .shape = first->shape(), .bytes = Bytes{*first}});
+      continue;
+    }
+    reply.operands.push_back(
+        {program.whole_signature().inputs.at(input).dtype,
+         first_shape(program.whole_signature(), program.imported_graph(), {input, output}, given)});
+  }
+  return reply;
 }
 
 Elements answer(Session& session, const Fetch& request) {

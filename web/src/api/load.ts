@@ -72,7 +72,17 @@ async function openModel(source: ModelSource, { withDocuments, ...options }: Loa
       session.describe({ ...opened, asksIfSmall: device === 'auto' }),
     );
     await withDocuments?.((name) => session.document(name));
-    const setting = { session, functions, isResizable, retiles: RETILES[retiling], f16, checked, passedOver };
+    const isForQuantised = withDocuments !== undefined && options.precision === undefined;
+    const setting = {
+      session,
+      functions,
+      isResizable,
+      retiles: RETILES[retiling],
+      f16,
+      isForQuantised,
+      checked,
+      passedOver,
+    };
     const offered = await choosing;
     const placement = new Placement(setting, isSmall ? undefined : offered, device === 'auto');
     await placement.attempt(() => undefined);

@@ -48,9 +48,8 @@ async function findVerdict(source: ModelSource, inputs: Inputs, options: VerifyO
   return withProgram(source, options, async (session, functions) => {
     const position = functionNamed(options.function, functions);
     const args = await snapshots(inOrder('model', inputs, present(functions[position]).inputs));
-    const given = [...args];
-    for (const { link: variable } of present(session.variables[position]))
-      args.push(await session.firstValue({ callee: position, variable, given, seed: 0 }));
+    const variables = present(session.variables[position]).map(({ link }) => link);
+    args.push(...(await session.firstValues({ callee: position, variables, given: args, seed: 0 })));
     const tensors = args.map((arg) => Value.copyOf(arg, arg.bytes));
     await session.port.send('Aim', { device: gpu.target(), f16 });
     const executor = gpu.executor(resourcesOf(session));

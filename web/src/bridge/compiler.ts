@@ -1,4 +1,5 @@
 // Where a GPU's runner gets its commands, and the shaders and weights that they name.
+import { discard } from '../base/discard.js';
 import { present } from '../base/errors.js';
 import {
   CommandDecoder,
@@ -164,14 +165,24 @@ export class ModelCompiler implements Compiler {
   }
 }
 
+const LEAST_DISCARDED_BYTES = 1 << 16;
+
 export function resourcesOf({ port, shaders }: Session): Resources {
+  const packed = new WeakSet<Uint8Array>();
   // One at a time, since a range of a file that is in pieces is a copy.
   function* bytesOf(weights: readonly Message<'Weight'>[]): Generator<Uint8Array> {
-    for (const weight of weights) yield port.bytesOf(weight);
+    for (const weight of weights) {
+      if (weight.kind === 'Packed') packed.add(weight.bytes);
+      yield port.bytesOf(weight);
+    }
   }
+  // The others are views of the caller's array.
+  const release = (bytes: Uint8Array): void => {
+    if (packed.has(bytes) && bytes.length >= LEAST_DISCARDED_BYTES) discard([bytes]);
+  };
   return {
     shader: (id) => present(shaders[id]),
-    givesWeights: port.lent !== undefined,
+    release: port.lent && release,
     weights: (ids, use) =>
       port.send('PackWeights', { ids, lent: port.lent ?? [] }, ({ weights }) => {
         use(bytesOf(weights));

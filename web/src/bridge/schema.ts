@@ -26,7 +26,7 @@ export const replies = {
   PackWeights: 'Weights',
   Run: 'Ran',
   Continue: 'Ran',
-  FirstValue: 'Operand',
+  FirstValues: 'Operands',
   Fetch: 'Elements',
   Release: 'Done',
   Store: 'Done',
@@ -90,13 +90,22 @@ export const structs = {
   /** One of the model's own variables, which a call takes and gives after the rest. Functions share those of one name. */
   Own: { parameter: 'Parameter', link: 'Link' },
   /** `isSmall` says that no function repays a round trip to a GPU, and `isResizable` that a fixed size may change. */
-  Described: { functions: 'Signature[]', isSmall: 'bool', isResizable: 'bool', documents: 'string[]' },
+  Described: {
+    functions: 'Signature[]',
+    isSmall: 'bool',
+
+    isResizable: 'bool',
+    documents: 'string[]',
+  },
   /** A file that comes with the model, such as its tokenizer. It may prove to be missing. */
   ReadDocument: { name: 'string' },
   Document: { bytes: 'bytes?' },
 
-  /** A session has at most one GPU, and may have the CPU too. Without `retiles`, it re-tiles where that pays. */
-  Aim: { device: 'Device', retiles: 'bool?', f16: 'F16Support?', hasShortReductions: 'bool?' },
+  /**
+   * A session has at most one GPU, and may have the CPU too. Without `retiles`, it re-tiles where that pays.
+   * With `f16` it has precision f16, unless that `isForQuantised` weights alone.
+   */
+  Aim: { device: 'Device', retiles: 'bool?', f16: 'F16Support?', isForQuantised: 'bool?', hasShortReductions: 'bool?' },
   WebGpu: {
     vendor: 'string',
     storageBuffers: 'int',
@@ -179,8 +188,9 @@ export const structs = {
 
   /** A variable of src/plan/variables.h: an output, and the input that takes it in the next call. */
   Link: { input: 'int', output: 'int' },
-  /** What a variable starts as, in a call with these inputs. Zeros come without their bytes. */
-  FirstValue: { callee: 'int', variable: 'Link', given: 'Type?[]', seed: 'long' },
+  /** What variables start as, in a call with these inputs. Zeros come without their bytes. */
+  FirstValues: { callee: 'int', variables: 'Link[]', given: 'Type?[]', seed: 'long' },
+  Operands: { operands: 'Operand[]' },
   Fetch: { handle: 'long' },
   Release: { handles: 'long[]' },
 

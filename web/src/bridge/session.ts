@@ -98,10 +98,14 @@ export class Session<Way extends Port = Port> {
     return this.port.send('ReadDocument', { name }, ({ bytes }) => bytes && new TextDecoder().decode(bytes));
   }
 
-  /** What a variable starts as. */
-  async firstValue(request: Message<'FirstValue'>): Promise<Message<'Elements'>> {
-    const { dtype, shape, bytes } = await this.port.send('FirstValue', request);
-    return { dtype, shape, bytes: bytes ?? new Uint8Array(byteLength({ dtype, shape })) };
+  /** What variables start as. */
+  async firstValues(request: Message<'FirstValues'>): Promise<Message<'Elements'>[]> {
+    const { operands } = await this.port.send('FirstValues', request);
+    return operands.map(({ dtype, shape, bytes }) => ({
+      dtype,
+      shape,
+      bytes: bytes ?? new Uint8Array(byteLength({ dtype, shape })),
+    }));
   }
 
   /** Fetches the `cpu` device, unless it is here. */

@@ -47,8 +47,8 @@ export interface CommandList extends Layout {
 /** What a command list refers to by number. */
 export interface Resources {
   shader(id: number): string;
-  /** Whether the bytes of `weights` still hold after `use` has returned. */
-  readonly givesWeights?: boolean;
+  /** Set if the bytes of `weights` still hold after `use` has returned. It is told when they have been written. */
+  readonly release?: ((weight: Uint8Array) => void) | undefined;
   /** Gives `use` the first of these, at least one, once they have been downloaded. */
   weights(ids: readonly number[], use: (weights: Iterable<Uint8Array>) => void): Promise<void>;
 }

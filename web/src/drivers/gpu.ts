@@ -52,6 +52,8 @@ export abstract class Gpu<Memory = unknown> {
   hasFailed = false;
   protected loss: WeftError | undefined;
   #tellLoss!: (loss: WeftError) => void;
+  /** Inputs with no elements share it, as a decoder starts with dozens. */
+  #empty: Lease<Memory> | undefined;
   #reads: WaitingRead<Memory>[] = [];
 
   protected constructor(lost: Promise<string>) {
@@ -134,6 +136,8 @@ export abstract class Gpu<Memory = unknown> {
   ): Lease<Memory> {
     // Taking idle memory cannot fail.
     if (!source && this.hasIdle(byteLength(type), texels)) return this.acquire(byteLength(type), texels);
+    const isEmpty = source instanceof Uint8Array && source.length === 0 && !texels;
+    if (isEmpty && this.#empty?.isOwned) return this.#empty.retain();
     let lease!: Lease<Memory>;
     const valid = this.guard(() => {
       lease = this.allocate(byteLength(type), texels);
@@ -146,6 +150,7 @@ export abstract class Gpu<Memory = unknown> {
       }
     });
     lease.valid = source && 'memory' in source ? allSound([source.valid, valid]) : valid;
+    if (isEmpty) this.#empty = lease;
     return lease;
   }
 

@@ -46,6 +46,10 @@ export class Lease<Memory = unknown> {
     this.#onFree = onFree;
   }
 
+  get isOwned(): boolean {
+    return this.#owners > 0;
+  }
+
   get isShared(): boolean {
     return this.#owners > 1;
   }

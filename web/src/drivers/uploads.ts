@@ -43,7 +43,7 @@ class Upload {
 
   async run(): Promise<void> {
     try {
-      await (this.#resources.givesWeights ? this.#whilePacking() : this.#asPacked());
+      await (this.#resources.release ? this.#whilePacking() : this.#asPacked());
     } finally {
       // After a failure nothing more is asked for, as the model may be leaving this device.
       this.#pending.length = 0;
@@ -66,12 +66,14 @@ class Upload {
 
   async #whilePacking(): Promise<void> {
     const ready: Slice[] = [];
+    const byLastSlice = new WeakMap<Slice, Uint8Array>();
     let [readyBytes, asking] = [0, undefined as Promise<void> | undefined];
     const keep = (weights: Iterable<Uint8Array>): void => {
       for (const bytes of weights) {
         const binding = this.#pending.shift();
         if (!binding) return;
         ready.push(...slicesOf(binding, bytes));
+        byLastSlice.set(present(ready.at(-1)), bytes);
         readyBytes += bytes.length;
       }
     };
@@ -87,6 +89,8 @@ class Upload {
       for (let slice = ready.shift(); slice; slice = this.#kept > 0 ? ready.shift() : undefined) {
         readyBytes -= slice[1].length;
         this.#send(slice);
+        const weight = byLastSlice.get(slice);
+        if (weight) this.#resources.release?.(weight);
       }
     };
     while (ready.length > 0 || this.#pending.length > 0) {

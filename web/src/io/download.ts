@@ -1,4 +1,5 @@
 // Brings a file from a server or from the cache, piece by piece.
+import { discard } from '../base/discard.js';
 import { messageOf, WeftError } from '../base/errors.js';
 import { nextTask, sleep } from '../base/waiting.js';
 import { CacheEntry } from './cache.js';
@@ -174,6 +175,7 @@ export class Download {
     this.total = stated === null ? 0 : pieces.length + Number(stated);
     if (pieces.length > 0) this.#report();
     if (!first) return;
+    const isFromNetwork = this.#url !== undefined && first.type !== 'default';
     for (let reader = first.body?.getReader(), retries = 0; reader;) {
       let chunk: Uint8Array | undefined;
       try {
@@ -202,9 +204,9 @@ export class Download {
       pieces.push(chunk);
       this.#report();
       // Reads of what has already come never end the task.
-      if (pieces.length - this.#paged >= PAGE_BYTES) await Promise.all([this.#store(), nextTask()]);
+      if (pieces.length - this.#paged >= PAGE_BYTES) await Promise.all([this.#store(isFromNetwork), nextTask()]);
     }
-    if (pieces.length > this.#paged) await this.#store();
+    if (pieces.length > this.#paged) await this.#store(isFromNetwork);
     await this.#entry?.finish();
   }
 
@@ -213,13 +215,16 @@ export class Download {
     this.#transfer.onProgress?.(loaded <= total ? { name, loaded, total } : { name, loaded });
   }
 
-  async #store(): Promise<void> {
+  async #store(isFromNetwork: boolean): Promise<void> {
     const { pieces } = this;
     const start = this.#paged;
     this.#paged = pieces.length;
     if (!this.#entry && !this.isPaged) return;
     const bytes = pieces.subarray(start, pieces.length) as Uint8Array<ArrayBuffer>;
     const page = await this.#entry?.add(bytes);
-    if (this.isPaged) pieces.pageOut(start, page ?? new Blob([bytes]));
+    if (!this.isPaged) return;
+    const chunks = pieces.pageOut(start, page ?? new Blob([bytes]));
+    // A response that a script has made may give out buffers that it goes on using.
+    if (isFromNetwork) discard([bytes, ...chunks]);
   }
 }

@@ -1,4 +1,5 @@
 // A file in pieces: one that is too long for an array, that is still arriving, or that lies outside memory.
+import { discard } from '../base/discard.js';
 import { present, WeftError } from '../base/errors.js';
 import { nextTask } from '../base/waiting.js';
 
@@ -35,14 +36,6 @@ interface Wait {
   wake?: () => void;
 }
 
-/** Frees it now, as a message that nothing can receive. The collector would let 200 MB of pages pile up first. */
-function discard(buffer: ArrayBuffer): void {
-  const { port1, port2 } = new MessageChannel();
-  port2.close();
-  port1.postMessage(buffer, [buffer]);
-  port1.close();
-}
-
 export class Pieces implements Bytes {
   /** So far. */
   length = 0;
@@ -65,9 +58,10 @@ export class Pieces implements Bytes {
     for (const { end, wake } of this.#waits) if (end <= this.length) wake?.();
   }
 
-  /** All from `start` on, which was pushed as bytes, is now also in this page. */
-  pageOut(start: number, page: Page): void {
-    this.#pieces.splice(this.#find(start), Infinity, { start, end: this.length, page });
+  /** All from `start` on, which was pushed as bytes, is now also in this page. Gives those bytes. */
+  pageOut(start: number, page: Page): Uint8Array[] {
+    const pushed = this.#pieces.splice(this.#find(start), Infinity, { start, end: this.length, page });
+    return pushed.map(({ bytes }) => present(bytes));
   }
 
   /** The page at `start` has these bytes, which stay in memory. */
@@ -117,7 +111,7 @@ export class Pieces implements Bytes {
     for (const piece of this.#pieces) {
       const isWanted = [...this.#waits].some(({ start, end }) => start < piece.end && piece.start < end);
       if (piece.page && piece.bytes && !isWanted && (all || !piece.isUsed)) {
-        discard(piece.bytes.buffer as ArrayBuffer);
+        discard([piece.bytes]);
         piece.bytes = undefined;
       }
       piece.isUsed = false;

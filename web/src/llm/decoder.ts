@@ -5,7 +5,7 @@ import type { Sampling } from './request.js';
 import { Sampler } from './sampler.js';
 
 /** The tokens of a prompt that go in one run. On the CPU a run holds the thread. */
-const CHUNK = { gpu: 1024, cpu: 64 };
+const CHUNK = { gpu: 2048, cpu: 64 };
 /** How many more tokens a GPU has been asked for when one is awaited, so that it never waits for the host. */
 const AHEAD = 2;
 

@@ -42,35 +42,30 @@ export class Sampler {
     const vocabulary = this.#vocabulary;
     const adjusts = bias.length > 0 || frequencyPenalty !== 0 || presencePenalty !== 0;
     const model = await this.#modelFor({ kind: 'Sampler', vocabulary, ...formOf(sampling, vocabulary), adjusts });
-    const settings = new Tensor(
-      'f32',
-      Float32Array.of(temperature, topP === 1 ? 2 : topP, frequencyPenalty, presencePenalty),
-      [4],
-    );
+    const settings = Float32Array.of(temperature, topP === 1 ? 2 : topP, frequencyPenalty, presencePenalty);
     // The counter's first two words are added, so the seed is spread, or the next seed would be the next step.
     const key = BigInt.asUintN(64, BigInt(seed) * 0x9e3779b97f4a7c15n);
     const counter = Uint32Array.of(0, Number(key >> 32n), Number(key & 0xffffffffn));
-    let history: Tensor | undefined;
+    // Each pick gives these to the next, so that only the first uploads anything.
+    let carried: Tensor[] = [new Tensor('f32', settings, [4]), new Tensor('u32', counter, [3])];
     if (adjusts) {
-      const first = new Float32Array(2 * vocabulary);
-      for (const [id, value] of bias) first[id] = value;
-      history = new Tensor('f32', first, [2, vocabulary]);
+      const history = new Float32Array(2 * vocabulary);
+      for (const [id, value] of bias) history[id] = value;
+      carried.push(new Tensor('f32', history, [2, vocabulary]));
     }
-    let step = 0;
+    const carry = (next: Tensor[]): void => {
+      for (const tensor of carried) tensor.dispose();
+      carried = next;
+    };
     return {
       pick: async (logits) => {
-        counter[0] = step++;
-        const results = await model.run([
-          logits,
-          settings,
-          new Tensor('u32', counter, [3]),
-          ...(history ? [history] : []),
-        ]);
-        history?.dispose();
-        history = results.history;
-        return results.token as Tensor;
+        const { token, ...rest } = await model.run([logits, ...carried]);
+        carry(Object.values(rest));
+        return token as Tensor;
       },
-      [Symbol.dispose]: () => history?.dispose(),
+      [Symbol.dispose]: () => {
+        carry([]);
+      },
     };
   }
 

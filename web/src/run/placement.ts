@@ -54,6 +54,8 @@ interface Setting {
   isResizable: boolean;
   retiles: boolean | undefined;
   f16: boolean;
+  /** Large products of quantised weights may round their factors. */
+  isForQuantised: boolean;
   /** Settles once the session has checked all of its file. It cannot start again before then. */
   checked: Promise<void>;
   passedOver: PassedOver[];
@@ -121,9 +123,10 @@ export class Placement {
   }
 
   async #open(): Promise<Runner[]> {
-    const { session, functions, retiles, f16, checked } = this.#setting;
+    const { session, functions, retiles, f16, isForQuantised, checked } = this.#setting;
     if (this.#hasMoved) await checked.then(() => session.restart());
-    return runnersOf(session, functions, this.gpu, { retiles, f16: f16 ? await this.gpu?.f16Support() : undefined });
+    const support = f16 || isForQuantised ? await this.gpu?.f16Support() : undefined;
+    return runnersOf(session, functions, this.gpu, { retiles, f16: support, isForQuantised });
   }
 
   async #move(reason: string): Promise<void> {

@@ -54,15 +54,18 @@ export class Stream {
     let settle: () => void;
     const ended = new Promise<void>((resolve) => (settle = resolve));
     this.#idle = after.then(() => ended);
-    const firstValue = async (variable: Variable, given: Parameters<LateInput>[0]): Promise<Value> => {
-      const first = await this.#session.firstValue({ callee, variable, given, seed: this.#seed });
-      return new Value(first, { host: first.bytes });
+    // They come in one message, as a decoder has dozens.
+    let firsts: Promise<Map<Variable, Value>> | undefined;
+    const firstValues = async (given: Parameters<LateInput>[0]): Promise<Map<Variable, Value>> => {
+      const unset = variables.filter(([name]) => !values.has(name)).map(([, variable]) => variable);
+      const found = await this.#session.firstValues({ callee, variables: unset, given, seed: this.#seed });
+      return new Map(found.map((first, i) => [present(unset[i]), new Value(first, { host: first.bytes })]));
     };
     return {
       inputs: new Map(
         variables.map(([name, variable]) => [
           variable.input,
-          (given) => values.get(name) ?? firstValue(variable, given),
+          (given) => values.get(name) ?? (firsts ??= firstValues(given)).then((all) => present(all.get(variable))),
         ]),
       ),
       request: {

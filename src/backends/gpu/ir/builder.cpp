@@ -312,6 +312,26 @@ void Builder::add_matrix_product(Ref variable, Ref left, Ref right) {
 
 void Builder::barrier() { here({.kind = Kind::barrier}); }
 
+void Builder::delay_arithmetic() {
+  static constexpr std::array kArithmetic{Kind::call,   Kind::intrinsic, Kind::convert,
+                                          Kind::select, Kind::compose,   Kind::extract};
+  std::vector<Ref>& body = blocks_.back().body;
+  std::vector<bool> needed(kernel_.instructions.size());
+  const std::function<void(Ref)> keep = [&](Ref ref) {
+    needed[ref.id] = true;
+    for (const Ref arg : kernel_[ref].args) needed[arg.id] = true;
+    std::ranges::for_each(kernel_[ref].body, keep);
+    std::ranges::for_each(kernel_[ref].otherwise, keep);
+  };
+  for (const Ref ref : std::views::reverse(body)) {
+    if (needed[ref.id] || !contains(kArithmetic, kernel_[ref].kind)) keep(ref);
+  }
+  const std::vector<Ref> all = std::exchange(body, {});
+  for (const bool stays : {true, false}) {
+    std::ranges::copy_if(all, std::back_inserter(body), [&](Ref ref) { return needed[ref.id] == stays; });
+  }
+}
+
 Ref Builder::uniformly(const Expr& thread, Ref value) {
   const int array = shared_array(type(value), 1);
   branch(below(thread, 1), [&] { store_shared(array, 0, value); });

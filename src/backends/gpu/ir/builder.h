@@ -81,6 +81,9 @@ class Builder {
   void store_matrix(int array, const Expr& address, int stride, Ref value);
   void add_matrix_product(Ref variable, Ref left, Ref right);
   void barrier();
+  // Moves to here the arithmetic of this block that nothing else in it needs, so that no load is waited for
+  // until now.
+  void delay_arithmetic();
   // The first thread's scalar, in a form on which a barrier may depend. It is a barrier itself.
   Ref uniformly(const Expr& thread, Ref value);
 

@@ -37,6 +37,9 @@ struct Staged {
 
 constexpr Staged kStaged[] = {
     {.need = Need::matrices,
+     .least_groups = 3,
+     .schedule = {.rows = 4, .quads = 4, .threads_across = 2, .threads_down = 2, .unroll = 2}},
+    {.need = Need::matrices,
      .least_groups = 1,
      .schedule = {.rows = 2, .quads = 2, .threads_across = 2, .threads_down = 2, .unroll = 4}},
     {.need = Need::matrices,
@@ -86,22 +89,25 @@ struct Extents {
 };
 
 std::optional<ContractSchedule> choose_staged(const ContractSize& size, const Extents& extents,
-                                              bool rounds_factors, const Target& target) {
+                                              Factors factors, const Target& target) {
   const auto is_met = [&](Need need) {
     switch (need) {
-      case Need::matrices: return rounds_factors && target.matrix > 0;
-      case Need::f16: return rounds_factors;
+      case Need::matrices: return factors != Factors::keep && target.matrix > 0;
+      case Need::f16: return factors == Factors::round;
       case Need::many_registers: return target.has_many_registers;
       case Need::costly_right: break;
     }
     return size.right_is_packed || (target.has_many_registers && size.right_is_transposed);
   };
   for (auto [need, least_groups, s] : kStaged) {
-    if (!is_met(need) || (need != Need::matrices && !target.has_fast_shared_memory)) continue;
-    if (need != Need::matrices && s.rows * s.quads > target.tile_quads) continue;
+    const bool in_matrices = need == Need::matrices;
+    if (!is_met(need)) continue;
+    if (!in_matrices && (!target.has_fast_shared_memory || s.rows * s.quads > target.tile_quads)) continue;
     s.staged = true;
-    s.f16 = need == Need::matrices || need == Need::f16;
-    if (need == Need::matrices) {
+    s.f16 = in_matrices || need == Need::f16;
+    s.scales = in_matrices && factors == Factors::scale_and_round;
+    if (in_matrices) {
+      if (s.rows * s.quads > 4 && !target.has_matrix_units) continue;
       s.matrix = target.matrix;
       s.subgroup = target.subgroup;
       // Smaller matrices make the same tile, if there are as many threads to hold it.
@@ -128,7 +134,7 @@ int power_of_two(std::int64_t at_least, int limit) {
       std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(at_least, 1, limit))));
 }
 
-ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
+ContractSchedule choose_schedule(const ContractSize& size, Factors factors, const Target& target,
                                  Guards& guards) {
   if (target.contract_schedule) return *target.contract_schedule;
   const std::int64_t batch = guards.ceiling(size.batch);
@@ -141,7 +147,7 @@ ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, 
   const std::int64_t quads = ceil_div(guards.ceiling(size.columns), 4);
   const std::int64_t steps = ceil_div(guards.ceiling(size.depth), 4);
 
-  if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, rounds_factors, target)) {
+  if (const auto staged = choose_staged(size, {batch, rows, quads, steps}, factors, target)) {
     return *staged;
   }
 
@@ -218,7 +224,7 @@ std::optional<WinogradSchedule> choose_winograd(const Graph& graph, const Node& 
     return std::nullopt;
   }
   const ContractSize band = winograd_size(graph, node, static_cast<int>(bands));
-  return WinogradSchedule{static_cast<int>(bands), choose_schedule(band, false, target, guards)};
+  return WinogradSchedule{static_cast<int>(bands), choose_schedule(band, Factors::keep, target, guards)};
 }
 
 bool has_few_long_rows(const Dim& rows, const Dim& length, const Target& target, Guards& guards) {

@@ -12,7 +12,10 @@ inline double cores_of(const Target& target) { return static_cast<double>(target
 // The least one that is at least `at_least`, or else `limit`, which is one too.
 int power_of_two(std::int64_t at_least, int limit);
 
-ContractSchedule choose_schedule(const ContractSize& size, bool rounds_factors, const Target& target,
+// What a product may do to its factors.
+enum class Factors : std::uint8_t { keep, scale_and_round, round };
+
+ContractSchedule choose_schedule(const ContractSize& size, Factors factors, const Target& target,
                                  Guards& guards);
 // None if the plain product is better.
 std::optional<WinogradSchedule> choose_winograd(const Graph& graph, const Node& node, const Target& target,

@@ -7,7 +7,11 @@ namespace weft {
 // or Mali, and Arm's OpenCL guide says that Mali's is main memory.
 Target tuned_for(std::string_view vendor) {
   static const std::pair<std::string_view, Target> kVendors[] = {
-      {"nvidia", {.resident_threads = 98304, .has_many_registers = true, .submit_terms = 0x1p36}},
+      {"nvidia",
+       {.resident_threads = 98304,
+        .has_many_registers = true,
+        .has_matrix_units = true,
+        .submit_terms = 0x1p36}},
       {"amd",
        {.resident_threads = 24576, .has_many_registers = true, .most_splits = 16, .submit_terms = 0x1p35}},
       {"apple",

@@ -127,6 +127,7 @@ Ref contract_element(Fused& k, const Index& index) {
 }
 
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold) {
+  if (schedule.matrix > 0) return matrix_template(k, schedule, fold);
   if (schedule.staged) return staged_template(k, schedule, fold);
   DirectProduct(k, schedule, fold).build();
 }

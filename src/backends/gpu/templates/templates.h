@@ -56,6 +56,7 @@ struct ContractSchedule {
   bool f16 = false;     // they are rounded to f16 there
   int matrix = 0;       // the side of a subgroup matrix, if those multiply them
   int subgroup = 1;     // its threads
+  bool scales = false;  // it keeps the factors within the range of f16: see scales.h
 
   int slots() const { return threads_across * threads_down * split_k; }
   int threads() const { return slots() * subgroup; }
@@ -72,8 +73,9 @@ inline bool is_contraction(const Graph& graph, const Node& node) {
 ContractSize contract_size(const Graph& graph, const StorageMap& storage, const Node& node);
 ir::Ref contract_element(Fused& k, const Index& index);
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
-// What that is for a staged schedule.
+// What that is for a staged schedule, and for one with subgroup matrices.
 void staged_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
+void matrix_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold);
 int shared_bytes(const ContractSchedule& schedule, const ContractSize& size);
 
 // A 3 x 3 convolution by Winograd's F(2 x 2, 3 x 3), as sixteen products over tiles of 2 x 2 results.

@@ -80,6 +80,11 @@ Target webgpu_target(std::string_view vendor, int storage_buffers, std::int64_t 
   return target;
 }
 
+void use_matrices(Target& target, int side, int subgroup) {
+  target.matrix = side;
+  target.subgroup = subgroup;
+}
+
 GpuBackend webgpu_backend(const Target& target) {
   GpuBackend backend;
   backend.supports = [target](const Graph& graph, const Node& node) {

@@ -1,6 +1,6 @@
 #include "backends/gpu/webgpu/kernels.h"
 
-#include "backends/gpu/schedule/schedule.h"
+#include "plan/kernel_parts.h"
 #include "plan/split.h"
 
 namespace weft {
@@ -16,8 +16,9 @@ const CompositeKernel* kernel_for(Op op) {
 
 std::string schedule_text(const ContractSchedule& s) {
   const std::string team = str("{}x{}x{}", s.threads_down, s.threads_across, s.split_k);
-  const std::string staged =
-      !s.staged ? "" : str(" staged={}{}", s.iteration_steps() * 4, s.f16 ? " f16" : "");
+  const std::string staged = !s.staged ? ""
+                                       : str(" staged={}{}", s.iteration_steps() * 4, s.f16 ? " f16" : "") +
+                                             (s.scales ? " scaled" : "");
   if (s.matrix > 0) return str("matrices={}x{} subgroups={}{}", s.rows, s.quads, team, staged);
   return str("tile={}x{} threads={}{}", s.rows, s.quads * 4, team, staged);
 }
@@ -28,8 +29,8 @@ void build_product(Fused& k, const Target& target, Guards& guards) {
     return winograd_template(k, *bands, grid_folder(target, guards),
                              str("{} winograd {}", describe_anchor(k), schedule_text(bands->product)));
   }
-  const ContractSchedule s =
-      choose_schedule(contract_size(k.graph, k.storage, k.anchor()), k.group.rounds_factors, target, guards);
+  const ContractSchedule s = choose_schedule(contract_size(k.graph, k.storage, k.anchor()),
+                                             factors_of(k.graph, k.storage, k.group, target), target, guards);
   contract_template(k, s, grid_folder(target, guards));
   k.end_dispatch(
       str("{}{} {}", describe_anchor(k), k.group.norm >= 0 ? " with its norm" : "", schedule_text(s)));
@@ -78,6 +79,23 @@ const CompositeKernel kRowKernel{.build = build_rows};
 const CompositeKernel kLayerNormKernel{.build = build_layer_norm, .scratch_bindings = 1};
 const CompositeKernel kAttentionKernel{
     .supports = takes_attention, .build = build_attention, .scratch_bindings = 1};
+
+// Rounding adds far less error than quantising has put in such weights.
+Factors factors_of(const Graph& graph, const StorageMap& storage, const Group& group, const Target& target) {
+  if (group.rounds_factors) return Factors::round;
+  const Node& node = graph[group.anchor];
+  if (!target.rounds_quantised || !target.has_matrix_units || node.op != Op::matmul || group.is_exact ||
+      group.norm >= 0) {
+    return Factors::keep;
+  }
+  const ContractSize size = contract_size(graph, storage, node);
+  const std::vector<NodeId> read = parts_of(graph, storage, group).read;
+  const auto holds_codes = [&](NodeId id) { return graph[id].is_constant && !is_float(graph[id].dtype); };
+  const bool suits = size.batch == 1 && size.right_is_packed && size.right_is_transposed &&
+                     size.depth.is_multiple_of(4) && std::ranges::any_of(read, holds_codes);
+  // Beside what it reads, it binds its result and its scales.
+  return suits && std::ssize(read) + 2 <= target.bindings ? Factors::scale_and_round : Factors::keep;
+}
 
 bool has_kernel(const Graph& graph, const Node& composite, const Target& target) {
   const CompositeKernel* kernel = kernel_for(composite.op);

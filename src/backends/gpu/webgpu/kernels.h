@@ -1,8 +1,7 @@
 // Which template and which schedule each group gets on WebGPU.
 #pragma once
 
-#include "backends/gpu/guards.h"
-#include "backends/gpu/target.h"
+#include "backends/gpu/schedule/schedule.h"
 
 namespace weft {
 
@@ -21,6 +20,7 @@ struct CompositeKernel {
 #include "backends/gpu/webgpu/composites.def"
 #undef WEFT_KERNEL
 
+Factors factors_of(const Graph& graph, const StorageMap& storage, const Group& group, const Target& target);
 bool has_kernel(const Graph& graph, const Node& composite, const Target& target);
 int own_bindings(const Node& anchor, int results);
 void build_kernel(Fused& k, const Target& target, Guards& guards);

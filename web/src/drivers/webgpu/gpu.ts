@@ -43,7 +43,10 @@ export class WebGpu extends Gpu<Memory> {
   readonly maxTensorBytes: number;
   readonly maxTextureSize: number;
   readonly #vendor: string;
-  readonly #runs = new RunBatch((work) => this.#scoped(work));
+  readonly #runs = new RunBatch(
+    (work) => this.#scoped(work),
+    () => this.#waiter.isWaiting,
+  );
   readonly #waiter: Waiter;
   readonly #belt: StagingBelt;
   #f16Support: Promise<F16Support | undefined> | undefined;
@@ -232,7 +235,8 @@ export class WebGpu extends Gpu<Memory> {
   protected async transfer(reads: Read<Memory>[]): Promise<Uint8Array<ArrayBuffer>[]> {
     const readback = new Readback(reads);
     try {
-      const copied = this.guard(() => {
+      this.checkLoss();
+      const copied = this.#runs.endWith(() => {
         readback.start(this.pass, (bytes) => this.#buffer(bytes, MAP_READ | COPY_DST));
       });
       const results = readback.finish(copied, () => this.#waiter.ask());

@@ -32,6 +32,20 @@ function partsOf(reads: readonly Read<Memory>[]): Span[][] {
   return parts;
 }
 
+/** New memory is given out a page at a time, as it is first written. */
+function touch(bytes: Uint8Array): void {
+  for (let at = 0; at < bytes.length; at += PAGE_BYTES) bytes[at] = 1;
+}
+
+/** One long copy into new memory takes up to three times as long, as it goes round the cache that the new pages are in. */
+function copyInBlocks(from: Uint8Array, to: Uint8Array): void {
+  for (let at = 0; at < to.length; at += LEAST_PART_BYTES) {
+    const block = to.subarray(at, at + LEAST_PART_BYTES);
+    touch(block);
+    block.set(from.subarray(at, at + block.length));
+  }
+}
+
 export class Readback {
   readonly #reads: readonly Read<Memory>[];
   readonly #parts: { spans: (Span & { offset: number })[]; staging: Lease<GPUBuffer>; mapping: Promise<unknown> }[] =
@@ -74,8 +88,11 @@ export class Readback {
     for (const { spans, staging, mapping } of this.#parts) {
       await mapping;
       const mapped = new Uint8Array(staging.memory.getMappedRange());
-      for (const { lease, position, start, bytes, offset } of spans)
-        copyUnpadded(mapped.subarray(offset), lease.texels, present(results[position]).subarray(start, start + bytes));
+      for (const { lease, position, start, bytes, offset } of spans) {
+        const [from, to] = [mapped.subarray(offset), present(results[position]).subarray(start, start + bytes)];
+        if (lease.texels) copyUnpadded(from, lease.texels, to);
+        else copyInBlocks(from, to);
+      }
     }
     return results;
   }
@@ -87,10 +104,7 @@ export class Readback {
     }
   }
 
-  /**
-   * New memory is given out a page at a time as it is written, which is best done while the GPU works. That may take
-   * longer than the GPU, so the browser is asked along the way.
-   */
+  /** Touching is best done while the GPU works. It may take longer than the GPU, so the browser is asked along the way. */
   async #touch(results: readonly Uint8Array[], ask: () => Promise<unknown>): Promise<void> {
     for (const bytes of results) {
       const step = Math.max(LEAST_TOUCHED_BYTES, Math.ceil(bytes.length / MOST_QUESTIONS));
@@ -101,7 +115,7 @@ export class Readback {
           await (step > LEAST_TOUCHED_BYTES ? nextTask() : undefined);
           if (this.#parts[0]?.staging.memory.mapState !== 'pending') return;
         }
-        for (let at = start, end = Math.min(start + step, bytes.length); at < end; at += PAGE_BYTES) bytes[at] = 1;
+        touch(bytes.subarray(start, start + step));
       }
     }
   }

@@ -44,10 +44,8 @@ export function withPaddedRows(bytes: Uint8Array, texels: Texels): Uint8Array {
   return padded;
 }
 
-export function copyUnpadded(from: Uint8Array, texels: Texels | undefined, to: Uint8Array): void {
-  if (!texels) to.set(from.subarray(0, to.length));
-  else
-    forEachRow(texels, to.length, (dense, staged, length) => {
-      to.set(from.subarray(staged, staged + length), dense);
-    });
+export function copyUnpadded(from: Uint8Array, texels: Texels, to: Uint8Array): void {
+  forEachRow(texels, to.length, (dense, staged, length) => {
+    to.set(from.subarray(staged, staged + length), dense);
+  });
 }

@@ -35,16 +35,13 @@ export class Pass {
   }
 
   submit(nextPart = FIRST_PART): void {
-    const open = this.#open;
-    [this.#open, this.#count, this.#part] = [undefined, 0, nextPart];
-    open?.pass.end();
-    if (open) this.send(open.encoder);
+    const encoder = this.#close(nextPart);
+    if (encoder) this.send(encoder);
   }
 
-  /** A submit of its own, after the dispatches so far. */
+  /** It follows the dispatches so far, and ends their submit. */
   copy(encode: (encoder: GPUCommandEncoder) => void): void {
-    this.submit();
-    const encoder = this.#device.createCommandEncoder();
+    const encoder = this.#close(FIRST_PART) ?? this.#device.createCommandEncoder();
     encode(encoder);
     this.send(encoder);
   }
@@ -54,40 +51,59 @@ export class Pass {
     this.#backlog.add();
     this.#device.queue.submit(encoders.map((encoder) => encoder.finish()));
   }
+
+  #close(nextPart: number): GPUCommandEncoder | undefined {
+    const open = this.#open;
+    [this.#open, this.#count, this.#part] = [undefined, 0, nextPart];
+    open?.pass.end();
+    return open?.encoder;
+  }
 }
 
 interface Kept {
   runs: (() => void)[];
+  /** Of the small ones. */
   dispatches: number;
   verdict: Promise<void>;
   settle(outcome: Promise<void>): void;
 }
 
 /**
- * Keeps small runs that follow on the heels of another, and submits them together. Whatever could see that they have
- * not run must call `end` first.
+ * Keeps small runs that follow on the heels of another, and any run that a busy GPU could not start yet, and submits them
+ * together. Whatever could see that they have not run must call `end` first.
  */
 export class RunBatch {
   readonly #guard: (work: () => void) => Promise<void>;
+  readonly #isBusy: () => boolean;
   #kept: Kept | undefined;
   #lastRun = -Infinity;
   #mayKeep = true;
   #hasTimer = false;
 
-  constructor(guard: (work: () => void) => Promise<void>) {
+  constructor(guard: (work: () => void) => Promise<void>, isBusy: () => boolean) {
     this.#guard = guard;
+    this.#isBusy = isBusy;
   }
 
   add(dispatches: number, run: () => void): Promise<void> {
     const now = performance.now();
-    const keeps = this.#mayKeep && dispatches < FIRST_PART && now - this.#lastRun < BURST_MS;
-    if (!keeps) this.end();
+    const [isSmall, isBusy] = [dispatches < FIRST_PART, this.#isBusy()];
+    const keeps = this.#mayKeep && (isBusy || (isSmall && now - this.#lastRun < BURST_MS));
+    if (!keeps || !isSmall) this.end();
     this.#lastRun = now;
     if (!keeps) return this.#guard(run);
     const kept = (this.#kept ??= this.#begin());
     kept.runs.push(run);
-    if ((kept.dispatches += dispatches) >= FIRST_PART) this.#submit();
+    if (isSmall && (kept.dispatches += dispatches) >= FIRST_PART) this.#submit();
     return kept.verdict;
+  }
+
+  /** Ends it with this work, which shares the submit and the verdict of the runs that were kept. */
+  endWith(work: () => void): Promise<void> {
+    const kept = this.#kept;
+    kept?.runs.push(work);
+    this.end();
+    return kept?.verdict ?? this.#guard(work);
   }
 
   end(): void {
