@@ -64,7 +64,7 @@ def family(ops: str, kernels: str) -> list[str]:
 PARTS = {
     "cpu": ["cpu::open_on_host", "cpu::backend"],
     "webgl2": ["webgl2_backend"],
-    "matrices": ["use_matrices", "matrix_template"],
+    "matrices": ["use_matrices", "matrix_template", "_GLOBAL__N_1::AttentionTile::multiply_matrices"],
     "images": ["pixels_to_tensor", "tensor_to_pixels"],
     "recurrent": family("rnn gru lstm", "Recurrent"),
     "ranking": family("sort top_k suppression roi_align", "TopK Suppression RoiAlign"),

@@ -204,6 +204,54 @@ test("headers go to the model's own origin alone", async () => {
   assert.deepEqual(given(), ['secret', undefined]);
 });
 
+test('a load leaves alone the buffers that a script gives it in a Response', async () => {
+  const lengths = await page.evaluate(async (url) => {
+    const { loadLanguageModel } = await import('/llm.js');
+    const [bytes, own] = [await (await fetch(url)).bytes(), fetch];
+    const chunks = [bytes.slice(0, 1 << 20), bytes.slice(1 << 20)];
+    const body = new ReadableStream({
+      start(stream) {
+        for (const chunk of chunks) stream.enqueue(chunk);
+        stream.close();
+      },
+    });
+    globalThis.fetch = async (address, init) => (String(address) === url ? new Response(body) : own(address, init));
+    try {
+      (await loadLanguageModel(url, { device: 'webgpu', cache: false })).dispose();
+    } finally {
+      globalThis.fetch = own;
+    }
+    return chunks.map(({ length }) => length);
+  }, `${origin}/m.gguf`);
+  assert.deepEqual(lengths, [1 << 20, size - (1 << 20)]);
+});
+
+test('on WebGPU, a token writes nothing but its sizes', async () => {
+  const [text, more] = await page.evaluate(async (url) => {
+    const { loadLanguageModel } = await import('/llm.js');
+    using llm = await loadLanguageModel(url, { device: 'webgpu' });
+    const { writeBuffer } = GPUQueue.prototype;
+    let writes = 0;
+    GPUQueue.prototype.writeBuffer = function (...args) {
+      writes++;
+      return writeBuffer.apply(this, args);
+    };
+    const answer = async (tokens) => {
+      writes = 0;
+      const request = { prompt: 'Hi', temperature: 0, max_tokens: tokens, ignore_eos: true };
+      return { text: (await llm.completions.create(request)).choices[0].text, writes };
+    };
+    try {
+      const [first, short, long] = [await answer(8), await answer(8), await answer(16)];
+      return [first.text, long.writes - short.writes];
+    } finally {
+      GPUQueue.prototype.writeBuffer = writeBuffer;
+    }
+  }, `${origin}/m.gguf`);
+  assert.equal(text, expected);
+  assert.ok(more > 0 && more <= 8, `Eight more tokens made ${more} more writes.`);
+});
+
 test('a Response is a source, and an unknown option is refused', async () => {
   (await load(await fetch(`${origin}/m/config.json`))).dispose();
   await assert.rejects(load(await fetch(`${origin}/absent`)), { code: 'io', message: /absent .*answered 404/ });

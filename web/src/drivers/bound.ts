@@ -3,8 +3,7 @@ import { byteLength, type TensorType } from '../base/dtype.js';
 import { present } from '../base/errors.js';
 import type { Cache, CommandList } from './commands.js';
 import type { Gpu } from './gpu.js';
-import { allSound, Lease, type Room } from './pool.js';
-import type { Texels } from './texels.js';
+import { allSound, Lease, SOUND, type Room } from './pool.js';
 
 /** A tensor that is the first `bytes` of the room, counted over all of its rows. */
 function prefixOf(room: Room, bytes: number, valid: Promise<void>): Lease {
@@ -17,26 +16,27 @@ function prefixOf(room: Room, bytes: number, valid: Promise<void>): Lease {
 }
 
 /**
- * Memory for `bytes`, whose rows start with those of `past`. Appending leaves every shorter tensor in a room as it
- * was, so `past` is copied only if its room is full, or if a longer tensor is still using the rest.
+ * Appending leaves every shorter tensor in a room as it was, so a cache stays where it is unless its room is full, or a
+ * longer tensor is still using the rest.
  */
-function extended(gpu: Gpu, { rows, pitch }: Cache, past: Lease, pastBytes: number, bytes: number): Lease {
-  const { room } = past;
-  if (room?.rows === rows && room.pitch === pitch && room.prefixes.every((used) => used <= pastBytes)) {
-    room.lease.retain();
-    return prefixOf(room, bytes, past.valid);
-  }
-  const lease = gpu.capture(undefined, { dtype: 'u8', shape: [rows, pitch] });
-  const moved = prefixOf({ lease, rows, pitch, prefixes: [] }, bytes, lease.valid);
-  if (pastBytes === 0) return moved;
+function grownInPlace({ rows, pitch }: Cache, { type, lease }: Operand, bytes: number): Lease | undefined {
+  const { room } = lease;
+  if (room?.rows !== rows || room.pitch !== pitch || room.prefixes.some((used) => used > byteLength(type)))
+    return undefined;
+  room.lease.retain();
+  return prefixOf(room, bytes, lease.valid);
+}
+
+/** Memory for `bytes`, whose rows start with those of `past`. It belongs inside a guard. */
+function moved(gpu: Gpu, { rows, pitch }: Cache, { type, lease: past }: Operand, bytes: number): Lease {
+  const lease = prefixOf({ lease: gpu.allocate(rows * pitch, undefined), rows, pitch, prefixes: [] }, bytes, SOUND);
+  if (byteLength(type) === 0) return lease;
   // Rows are copied one to one, and another model may have cut them elsewhere.
-  const source = room?.rows === rows ? past.retain() : gpu.dense(past, pastBytes);
-  const copied = gpu.guard(() => {
-    gpu.copy(source, moved, pastBytes);
-  });
-  moved.valid = allSound([source.valid, lease.valid, copied]);
+  const source = past.room?.rows === rows ? past.retain() : gpu.dense(past, byteLength(type));
+  gpu.copy(source, lease, byteLength(type));
+  lease.valid = source.valid;
   source.release();
-  return moved;
+  return lease;
 }
 
 export interface Operand {
@@ -59,18 +59,29 @@ export class Bound {
     given: readonly (Lease | undefined)[] = [],
   ) {
     const made: Lease[] = [];
-    const caches = new Map(list.caches.map((cache) => [cache.output, cache]));
-    const place = (type: TensorType, texels: Texels | undefined, cache: Cache | undefined): Lease => {
-      if (!cache) return gpu.capture(undefined, type, texels);
-      const past = present(inputs[cache.input]);
-      return extended(gpu, cache, past.lease, byteLength(past.type), byteLength(type));
+    const kept = <T extends Lease | undefined>(lease: T): T => {
+      if (lease) made.push(lease);
+      return lease;
     };
-    const kept = (lease: Lease): Lease => present(made[made.push(lease) - 1]);
+    const grow = <T extends Lease | undefined>(
+      cache: Cache,
+      how: (cache: Cache, past: Operand, bytes: number) => T,
+    ): T => kept(how(cache, present(inputs[cache.input]), byteLength(present(outputs[cache.output]))));
     try {
       this.inputs = inputs.map(({ type, lease }, i) =>
         kept(list.inputs[i]?.size ? gpu.dense(lease, byteLength(type)) : lease.retain()),
       );
-      this.outputs = outputs.map((type, i) => given[i] ?? kept(place(type, list.outputs[i]?.texels, caches.get(i))));
+      const placed = [...given];
+      const moving = list.caches.filter((cache) => !(placed[cache.output] ??= grow(cache, grownInPlace)));
+      if (moving.length > 0) {
+        // A decoder's dozens move at once, so they share a submit.
+        const first = made.length;
+        const valid = gpu.guard(() => {
+          for (const cache of moving) placed[cache.output] = grow(cache, moved.bind(undefined, gpu));
+        });
+        for (const lease of made.slice(first)) lease.valid = allSound([lease.valid, valid]);
+      }
+      this.outputs = outputs.map((type, i) => placed[i] ?? kept(gpu.capture(undefined, type, list.outputs[i]?.texels)));
     } catch (error) {
       for (const lease of made) lease.release();
       throw error;

@@ -122,17 +122,19 @@ class Upload {
   }
 }
 
-/** Calls `write` for each slice of each weight that `held` lacks, in turn, as soon as it has been downloaded. */
+export function missingWeights(list: CommandList, held: ReadonlyMap<number, unknown>): Binding[] {
+  const all = list.dispatches.flatMap(({ bindings }) => bindings);
+  const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
+  return [...new Map(missing.map((binding) => [binding.index, binding])).values()];
+}
+
+/** Calls `write` for each slice of each weight, in turn, as soon as it has been downloaded. It empties the list. */
 export async function uploadWeights(
   gpu: Gpu,
-  list: CommandList,
-  held: ReadonlyMap<number, unknown>,
+  pending: Binding[],
   resources: Resources,
   write: (...slice: Slice) => void,
 ): Promise<void> {
-  const all = list.dispatches.flatMap(({ bindings }) => bindings);
-  const missing = all.filter(({ space, index }) => space === 'weight' && !held.has(index));
-  const pending = [...new Map(missing.map((binding) => [binding.index, binding])).values()];
   if (pending.length > 0) await phase('upload', () => new Upload(gpu, resources, pending, write).run());
 }
 

@@ -20,10 +20,8 @@ class MatrixProduct final : StagedProduct {
     take_blocks();
     // No thread knows which elements of a matrix it has, so each goes through shared memory to its epilogue.
     const int joined = b.shared_array({DType::f32, 4}, schedule.joined_vectors());
-    for (int which = 0; which < std::ssize(sums_); ++which) {
-      if (which > 0) b.barrier();
-      finish_matrix(joined, which);
-    }
+    // A loop leaves one copy of that in the shader, which then compiles sooner.
+    b.loop(std::ssize(sums_), [&](const Expr& which) { finish_matrix(joined, which); });
   }
 
  private:
@@ -56,11 +54,15 @@ class MatrixProduct final : StagedProduct {
     }
   }
 
-  void finish_matrix(int joined, int which) {
+  void finish_matrix(int joined, const Expr& which) {
     const Ints layout{schedule.threads_down, schedule.threads_across, side_, side_ / 4};
     const std::int64_t vectors = product(layout);
-    b.store_matrix(joined, k_part * vectors + flatten({down, across, 0, 0}, to_shape(layout)), side_ / 4,
-                   b.read(sums_[which]));
+    const Expr address = k_part * vectors + flatten({down, across, 0, 0}, to_shape(layout));
+    b.barrier();
+    for (int i = 0; i < std::ssize(sums_); ++i) {
+      b.branch(b.call(Fn::equal, {b.value(which), b.integer(i)}),
+               [&] { b.store_matrix(joined, address, side_ / 4, b.read(sums_[i])); });
+    }
     b.barrier();
     b.loop(ceil_div(vectors, schedule.threads()), [&](const Expr& iteration) {
       const Expr own = iteration * schedule.threads() + thread;

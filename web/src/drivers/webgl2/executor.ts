@@ -1,7 +1,7 @@
 // Replays command lists on WebGL2. Each dispatch is one draw, on its last texture.
 import { present } from '../../base/errors.js';
 import type { Binding, Executable, CommandList, Executor, Resources, Unused } from '../commands.js';
-import { missingShaders, uploadWeights } from '../uploads.js';
+import { missingShaders, missingWeights, uploadWeights } from '../uploads.js';
 import type { Context } from './context.js';
 import { compilePrograms, type Program } from './programs.js';
 import type { Texture } from './texture.js';
@@ -51,10 +51,15 @@ export class WebGlExecutor implements Executor<Texture> {
     // Every compile starts first, and goes on while the weights are prepared.
     const compiled = this.compile(list);
     try {
-      await uploadWeights(gpu, list, this.#weights, this.#resources, ({ index, texels }, bytes, offset) => {
-        if (offset === 0) weights.set(index, gpu.createTexture(present(texels)));
-        weights.get(index)?.write(bytes, offset);
-      });
+      await uploadWeights(
+        gpu,
+        missingWeights(list, this.#weights),
+        this.#resources,
+        ({ index, texels }, bytes, offset) => {
+          if (offset === 0) weights.set(index, gpu.createTexture(present(texels)));
+          weights.get(index)?.write(bytes, offset);
+        },
+      );
       const outgrown = names
         .map((name, i) => ({ name, texels: present(list.arenas[i]?.texels) }))
         .filter(({ name, texels }) => (this.arenas.get(name)?.texels.height ?? 0) < texels.height);

@@ -4,11 +4,12 @@ import { phase } from '../../base/phases.js';
 import { once } from '../../base/waiting.js';
 import type { Executable, CommandList, Dispatch, Executor, Resources, Unused } from '../commands.js';
 import { bufferSize } from '../pool.js';
-import { missingShaders, uploadWeights } from '../uploads.js';
+import { missingShaders, missingWeights, uploadWeights } from '../uploads.js';
 import type { Context } from './context.js';
 import { COPY_DST, TENSOR_USAGE, UNIFORM } from './flags.js';
 import { writeBuffer, type Memory } from './staging.js';
 import { Steps } from './steps.js';
+import { placeWeights, type Place } from './weights.js';
 
 export class WebGpuExecutor implements Executor<Memory> {
   drops = 0;
@@ -16,7 +17,7 @@ export class WebGpuExecutor implements Executor<Memory> {
   readonly #resources: Resources;
   readonly #pipelines = new Map<number, GPUComputePipeline>();
   readonly #compiling = new Map<number, Promise<GPUComputePipeline>>();
-  readonly #weights = new Map<number, GPUBuffer>();
+  readonly #weights = new Map<number, Place>();
   readonly #layouts = new Map<Dispatch[], Steps>();
   /** By their text, until the first list has come. */
   #expected: Map<string, Promise<GPUComputePipeline>> | undefined = new Map();
@@ -34,7 +35,8 @@ export class WebGpuExecutor implements Executor<Memory> {
     const made: GPUBuffer[] = [];
     const create = (size: number, usage: number): GPUBuffer =>
       present(made[made.push(device.createBuffer({ size, usage })) - 1]);
-    const weights = new Map<number, GPUBuffer>();
+    const missing = missingWeights(list, this.#weights);
+    const places = placeWeights(missing);
     const arenas = [...this.arenas];
     let uniforms!: GPUBuffer;
     let compiled!: Promise<unknown>;
@@ -48,9 +50,9 @@ export class WebGpuExecutor implements Executor<Memory> {
         }
         uniforms = create(bufferSize(list.uniforms.byteLength), UNIFORM | COPY_DST);
       });
-      await uploadWeights(this.#gpu, list, this.#weights, this.#resources, ({ index, size }, bytes, offset) => {
-        if (offset === 0) weights.set(index, create(size, TENSOR_USAGE));
-        writeBuffer(device.queue, present(weights.get(index)), bytes, offset);
+      await uploadWeights(this.#gpu, missing, this.#resources, ({ index }, bytes, start) => {
+        const { slab, offset } = present(places.get(index));
+        writeBuffer(device.queue, (slab.buffer ??= create(slab.size, TENSOR_USAGE)), bytes, offset + start);
       });
       await compiled;
       await allocated;
@@ -59,7 +61,7 @@ export class WebGpuExecutor implements Executor<Memory> {
       throw error;
     }
     this.#gpu.flush();
-    for (const [index, buffer] of weights) this.#weights.set(index, buffer);
+    for (const [index, place] of places) this.#weights.set(index, place);
     const outgrown = this.arenas.filter((arena) => !arenas.includes(arena));
     for (const arena of outgrown) arena.destroy();
     if (arenas.some((arena, i) => arena !== this.arenas[i])) this.arenas = arenas;
@@ -99,20 +101,25 @@ export class WebGpuExecutor implements Executor<Memory> {
     this.drops++;
     this.#gpu.flush();
     for (const id of shaders) this.#pipelines.delete(id);
-    for (const id of weights) {
-      this.#weights.get(id)?.destroy();
-      this.#weights.delete(id);
-    }
+    this.#dropWeights(weights);
   }
 
   dispose(): void {
     this.#gpu.flush();
-    for (const buffer of [...this.#weights.values(), ...this.arenas]) buffer.destroy();
-    this.#weights.clear();
+    this.#dropWeights([...this.#weights.keys()]);
+    for (const arena of this.arenas) arena.destroy();
     this.#pipelines.clear();
     this.#layouts.clear();
     this.#expected = undefined;
     this.arenas = [];
+  }
+
+  #dropWeights(ids: readonly number[]): void {
+    for (const id of ids) {
+      const slab = this.#weights.get(id)?.slab;
+      if (slab && --slab.count === 0) slab.buffer?.destroy();
+      this.#weights.delete(id);
+    }
   }
 
   async #compile(code: string): Promise<GPUComputePipeline> {

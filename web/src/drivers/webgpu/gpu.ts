@@ -168,10 +168,9 @@ export class WebGpu extends Gpu<Memory> {
     const { texels } = from;
     if (!(from.memory.usage & (texels ? TextureUsage.COPY_SRC : COPY_SRC)))
       refuse(`A ${texels ? 'GPUTexture' : 'GPUBuffer'} must have the usage COPY_SRC to be read.`);
-    this.pass.copy((encoder) => {
-      if (texels) encoder.copyTextureToTexture(textureOf(from), textureOf(to), [texels.width, texels.height]);
-      else copyRows(encoder, from, to, bytes);
-    });
+    const encoder = this.pass.encoder();
+    if (texels) encoder.copyTextureToTexture(textureOf(from), textureOf(to), [texels.width, texels.height]);
+    else copyRows(encoder, from, to, bytes);
   }
 
   isWritable({ memory, texels }: Lease<Memory>, bytes: number): boolean {

@@ -3,6 +3,7 @@ import { present } from '../../base/errors.js';
 import type { Binding, CommandList, Dispatch, Layout } from '../commands.js';
 import type { Context } from './context.js';
 import type { Memory } from './staging.js';
+import type { Place } from './weights.js';
 
 interface Step {
   dispatch: Dispatch;
@@ -22,7 +23,7 @@ export class Steps {
   /** How many calls use it. */
   calls = 0;
   readonly #gpu: Context;
-  readonly #weights: ReadonlyMap<number, GPUBuffer>;
+  readonly #weights: ReadonlyMap<number, Place>;
   readonly #steps: Step[];
   #arenas: readonly Memory[] = [];
   #written: Uint32Array | undefined;
@@ -31,7 +32,7 @@ export class Steps {
     gpu: Context,
     { dispatches }: Layout,
     pipelines: ReadonlyMap<number, GPUComputePipeline>,
-    weights: ReadonlyMap<number, GPUBuffer>,
+    weights: ReadonlyMap<number, Place>,
     uniforms: GPUBuffer,
   ) {
     this.uniforms = uniforms;
@@ -56,7 +57,7 @@ export class Steps {
     }
     const memoryOf = ({ space, index }: Binding): Memory => {
       if (space === 'uniforms') return this.uniforms;
-      return present(space === 'weight' ? this.#weights.get(index) : spaces[space][index]);
+      return present(space === 'weight' ? this.#weights.get(index)?.slab.buffer : spaces[space][index]);
     };
     const sizeOf = ({ space, index, size }: Binding): number =>
       space === 'input' || space === 'output'
@@ -89,13 +90,15 @@ export class Steps {
       external.every((binding, i) => memoryOf(binding) === memory[i] && sizeOf(binding) === sizes[i]),
     );
     if (known) return known.group;
+    const offsetOf = ({ space, index, offset }: Binding): number =>
+      offset + (space === 'weight' ? present(this.#weights.get(index)).offset : 0);
     const group = this.#gpu.device.createBindGroup({
       layout: step.pipeline.getBindGroupLayout(0),
       entries: step.dispatch.bindings.map((entry, binding) => ({
         binding,
         resource: entry.texels
           ? (memoryOf(entry) as GPUTexture).createView({ mipLevelCount: 1 })
-          : { buffer: memoryOf(entry) as GPUBuffer, offset: entry.offset, size: sizeOf(entry) },
+          : { buffer: memoryOf(entry) as GPUBuffer, offset: offsetOf(entry), size: sizeOf(entry) },
       })),
     });
     const made = { memory: external.map(memoryOf), sizes: external.map(sizeOf), group };

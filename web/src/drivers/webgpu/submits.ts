@@ -11,7 +11,8 @@ export class Pass {
   readonly #backlog: Backlog;
   /** Whether the GPU is known to have earlier work left. */
   readonly #isBusy: () => boolean;
-  #open: { encoder: GPUCommandEncoder; pass: GPUComputePassEncoder } | undefined;
+  #encoder: GPUCommandEncoder | undefined;
+  #pass: GPUComputePassEncoder | undefined;
   #count = 0;
   #part = FIRST_PART;
 
@@ -22,11 +23,7 @@ export class Pass {
   }
 
   dispatch(pipeline: GPUComputePipeline, bindings: GPUBindGroup, grid: Grid): void {
-    if (!this.#open) {
-      const encoder = this.#device.createCommandEncoder();
-      this.#open = { encoder, pass: encoder.beginComputePass() };
-    }
-    const { pass } = this.#open;
+    const pass = (this.#pass ??= this.encoder().beginComputePass());
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, bindings);
     pass.dispatchWorkgroups(...grid);
@@ -34,29 +31,29 @@ export class Pass {
     if (++this.#count === this.#part && !this.#isBusy()) this.submit(this.#part + FIRST_PART);
   }
 
+  /** For what follows the dispatches so far, in their submit. */
+  encoder(): GPUCommandEncoder {
+    this.#pass?.end();
+    this.#pass = undefined;
+    return (this.#encoder ??= this.#device.createCommandEncoder());
+  }
+
   submit(nextPart = FIRST_PART): void {
-    const encoder = this.#close(nextPart);
+    const encoder = this.#encoder && this.encoder();
+    [this.#encoder, this.#count, this.#part] = [undefined, 0, nextPart];
     if (encoder) this.send(encoder);
   }
 
-  /** It follows the dispatches so far, and ends their submit. */
+  /** It is submitted at once. */
   copy(encode: (encoder: GPUCommandEncoder) => void): void {
-    const encoder = this.#close(FIRST_PART) ?? this.#device.createCommandEncoder();
-    encode(encoder);
-    this.send(encoder);
+    encode(this.encoder());
+    this.submit();
   }
 
   /** Even with no commands, it starts the writes so far. */
   send(...encoders: GPUCommandEncoder[]): void {
     this.#backlog.add();
     this.#device.queue.submit(encoders.map((encoder) => encoder.finish()));
-  }
-
-  #close(nextPart: number): GPUCommandEncoder | undefined {
-    const open = this.#open;
-    [this.#open, this.#count, this.#part] = [undefined, 0, nextPart];
-    open?.pass.end();
-    return open?.encoder;
   }
 }
 
