@@ -1,7 +1,7 @@
 // An index out of range, wherever the index is.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { gathering } from './graphs.ts';
+import { gathering, gatheringBesideTheCpu } from './graphs.ts';
 import { devices, gpus, needsWebGpu, page } from './page.ts';
 
 await page.evaluate((gathering) => {
@@ -44,6 +44,18 @@ for (const device of gpus) {
     assert.match(message, COMPUTED);
   });
 }
+
+test("a failed call's empty result does not fail a later call's empty input", needsWebGpu, async () => {
+  const [fault, text] = await page.evaluate(async (file) => {
+    using model = await weft.load(file, { device: 'webgpu' });
+    const wide = new weft.Tensor('f64', new Float64Array(), [0]);
+    const call = (i) => model.run({ x: counting([3]), more: counting([0]), i, wide });
+    using failed = await call(at(-3));
+    return [await failure(() => failed.z.data()), await (await call(at(1))).z.text()];
+  }, gatheringBesideTheCpu);
+  assert.match(fault, COMPUTED);
+  assert.equal(text, '1xf32=3');
+});
 
 test('a check comes back in the same transfer as the result', needsWebGpu, async () => {
   const maps = await page.evaluate(async () => {

@@ -1,7 +1,7 @@
 // Small ONNX models with parts that bench/onnx.ts does not write.
 import { encode } from '../bench/onnx.ts';
 
-const [FLOAT, INT64, BOOL] = [1, 7, 9];
+const [FLOAT, INT64, BOOL, DOUBLE] = [1, 7, 9, 11];
 
 const value = (name, type, shape) => {
   const dims = shape.map((size) => [1, [[typeof size === 'string' ? 2 : 1, size]]]);
@@ -100,6 +100,27 @@ export const gathering = model([
   [12, value('y', FLOAT, ['k'])],
   [12, value('z', FLOAT, ['k'])],
   [12, value('negated', INT64, ['k'])],
+]);
+
+/** z = (x, more)[-i], and beside it a square root in f64, which is a CPU step. */
+export const gatheringBesideTheCpu = model([
+  node('Concat', ['x', 'more'], 'all', [
+    5,
+    [
+      [1, 'axis'],
+      [3, 0],
+      [20, 2],
+    ],
+  ]),
+  node('Neg', ['i'], 'negated'),
+  node('Gather', ['all', 'negated'], 'z'),
+  node('Sqrt', ['wide'], 'root'),
+  [11, value('x', FLOAT, ['n'])],
+  [11, value('more', FLOAT, ['m'])],
+  [11, value('i', INT64, ['k'])],
+  [11, value('wide', DOUBLE, ['w'])],
+  [12, value('z', FLOAT, ['k'])],
+  [12, value('root', DOUBLE, ['w'])],
 ]);
 
 /** y = -x. */

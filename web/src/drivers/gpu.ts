@@ -82,8 +82,11 @@ export abstract class Gpu<Memory = unknown> {
 
   /** Runs `work` now. The promise rejects if the device finds fault with any of it, and need not be awaited. */
   abstract guard(work: () => void): Promise<void>;
-  /** As `guard`, for a run of so many dispatches and nothing else. The device may keep it until more come. */
-  abstract guardRun(dispatches: number, work: () => void): Promise<void>;
+  /**
+   * As `guard`, for a run of so many dispatches and nothing else. The device may keep it until more come, or
+   * for the read that follows a decoder's step.
+   */
+  abstract guardRun(dispatches: number, work: () => void, isDecoding?: boolean): Promise<void>;
   /** Submits what it has kept. */
   abstract flush(): void;
   /** Starts the writes so far. Settles in a later task, once more of them would not hold up the page. */
@@ -137,7 +140,7 @@ export abstract class Gpu<Memory = unknown> {
     // Taking idle memory cannot fail.
     if (!source && this.hasIdle(byteLength(type), texels)) return this.acquire(byteLength(type), texels);
     const isEmpty = source instanceof Uint8Array && source.length === 0 && !texels;
-    if (isEmpty && this.#empty?.isOwned) return this.#empty.retain();
+    if (isEmpty && this.#empty?.isOwned) return this.#empty.alias();
     let lease!: Lease<Memory>;
     const valid = this.guard(() => {
       lease = this.allocate(byteLength(type), texels);
@@ -150,8 +153,10 @@ export abstract class Gpu<Memory = unknown> {
       }
     });
     lease.valid = source && 'memory' in source ? allSound([source.valid, valid]) : valid;
-    if (isEmpty) this.#empty = lease;
-    return lease;
+    if (!isEmpty) return lease;
+    const alias = (this.#empty = lease).alias();
+    lease.release();
+    return alias;
   }
 
   /** The same elements, lying together. The caller releases it. */

@@ -59,6 +59,11 @@ export class Lease<Memory = unknown> {
     return this;
   }
 
+  /** Another owner of the memory, with a verdict of its own. */
+  alias(): Lease<Memory> {
+    return Object.assign(new Lease(this.memory, this.texels, this.release.bind(this.retain())), { valid: this.valid });
+  }
+
   release(): void {
     if (--this.#owners === 0) this.#onFree?.();
   }

@@ -245,9 +245,11 @@ export class GpuRunner implements Runner<Upload> {
     const verdicts = [...bound.inputs, ...results.filter((_, i) => !direct[i])].map((lease) => lease.valid);
     const [reads, writes] = [memoryOf(bound.inputs), memoryOf(results)];
     verdicts.push(
-      gpu.guardRun(list.dispatches.length, () => {
-        executable.submit(reads, writes);
-      }),
+      gpu.guardRun(
+        list.dispatches.length,
+        executable.submit.bind(executable, reads, writes, undefined),
+        list.caches.length > 0,
+      ),
     );
     bound.releaseInputs();
     targets.forEach((target, i) => {

@@ -89,12 +89,16 @@ Factors factors_of(const Graph& graph, const StorageMap& storage, const Group& g
     return Factors::keep;
   }
   const ContractSize size = contract_size(graph, storage, node);
-  const std::vector<NodeId> read = parts_of(graph, storage, group).read;
+  if (size.batch != 1 || !size.right_is_packed || !size.right_is_transposed ||
+      !size.depth.is_multiple_of(4)) {
+    return Factors::keep;
+  }
   const auto holds_codes = [&](NodeId id) { return graph[id].is_constant && !is_float(graph[id].dtype); };
-  const bool suits = size.batch == 1 && size.right_is_packed && size.right_is_transposed &&
-                     size.depth.is_multiple_of(4) && std::ranges::any_of(read, holds_codes);
+  const bool is_quantised =
+      std::ranges::any_of(parts_of(graph, storage, {.roots = {node.operands[1]}}).read, holds_codes);
   // Beside what it reads, it binds its result and its scales.
-  return suits && std::ssize(read) + 2 <= target.bindings ? Factors::scale_and_round : Factors::keep;
+  const bool binds = std::ssize(parts_of(graph, storage, group).read) + 2 <= target.bindings;
+  return is_quantised && binds ? Factors::scale_and_round : Factors::keep;
 }
 
 bool has_kernel(const Graph& graph, const Node& composite, const Target& target) {

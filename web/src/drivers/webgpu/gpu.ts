@@ -130,13 +130,14 @@ export class WebGpu extends Gpu<Memory> {
     return this.#scoped(work);
   }
 
-  guardRun(dispatches: number, work: () => void): Promise<void> {
+  guardRun(dispatches: number, work: () => void, isDecoding = false): Promise<void> {
     if (this.loss) throw this.loss;
-    return this.#runs.add(dispatches, work);
+    return this.#runs.add(dispatches, work, isDecoding);
   }
 
   flush(): void {
     this.#runs.end();
+    this.pass.submit();
   }
 
   passOn(): Promise<unknown> {
@@ -235,6 +236,9 @@ export class WebGpu extends Gpu<Memory> {
     const readback = new Readback(reads);
     try {
       this.checkLoss();
+      // If making its buffer failed, the runs in its submit would fail too.
+      const [size, ...more] = readback.sizes;
+      if (more.length > 0 || !this.pool.hasIdle(String(MAP_READ | COPY_DST), present(size))) this.flush();
       const copied = this.#runs.endWith(() => {
         readback.start(this.pass, (bytes) => this.#buffer(bytes, MAP_READ | COPY_DST));
       });
@@ -246,6 +250,8 @@ export class WebGpu extends Gpu<Memory> {
       throw error instanceof Error && error.name === 'AbortError' ? this.noteLoss(error.message) : error;
     } finally {
       readback.release();
+      // The caller may now hold the thread.
+      this.flush();
     }
   }
 

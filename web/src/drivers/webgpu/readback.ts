@@ -55,6 +55,11 @@ export class Readback {
     this.#reads = reads;
   }
 
+  /** Of the buffers that it needs. */
+  get sizes(): number[] {
+    return partsOf(this.#reads).map((part) => part.reduce((total, span) => total + stagedBytes(span), 0));
+  }
+
   /** Settles when all has come, or a part has failed. */
   get mapped(): Promise<unknown> {
     return Promise.all(this.#parts.map(({ mapping }) => mapping));

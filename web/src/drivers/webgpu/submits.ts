@@ -66,7 +66,7 @@ interface Kept {
 }
 
 /**
- * Keeps small runs that follow on the heels of another, and any run that a busy GPU could not start yet, and submits them
+ * Keeps small runs that follow on the heels of another, and a decoder's step that a busy GPU could not start yet, and submits them
  * together. Whatever could see that they have not run must call `end` first.
  */
 export class RunBatch {
@@ -82,10 +82,10 @@ export class RunBatch {
     this.#isBusy = isBusy;
   }
 
-  add(dispatches: number, run: () => void): Promise<void> {
+  add(dispatches: number, run: () => void, isDecoding: boolean): Promise<void> {
     const now = performance.now();
-    const [isSmall, isBusy] = [dispatches < FIRST_PART, this.#isBusy()];
-    const keeps = this.#mayKeep && (isBusy || (isSmall && now - this.#lastRun < BURST_MS));
+    const isSmall = dispatches < FIRST_PART;
+    const keeps = this.#mayKeep && (isSmall ? now - this.#lastRun < BURST_MS : isDecoding && this.#isBusy());
     if (!keeps || !isSmall) this.end();
     this.#lastRun = now;
     if (!keeps) return this.#guard(run);
