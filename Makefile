@@ -26,6 +26,7 @@ export NODEVICE_SELECT := 1
 
 ENV := .toolchain/env/ready
 BENCH_ENV := .toolchain/bench-env/ready
+TIDY_ENV := .toolchain/tidy/ready
 NAGA := .toolchain/naga/bin/naga
 ARM := .toolchain/arm/debian
 NPM := web/node_modules/ready
@@ -38,6 +39,8 @@ CXX_FILES = $(shell find include src tests bench samples -name '*.cpp' -o -name 
 $(ENV): environment.yml
 	scripts/create-env $< $(@D)
 $(BENCH_ENV): bench/environment.yml
+	scripts/create-env $< $(@D)
+$(TIDY_ENV): scripts/tidy.yml
 	scripts/create-env $< $(@D)
 $(NAGA): tests/kernels/environment.yml
 	scripts/create-env $< .toolchain/naga
@@ -176,7 +179,7 @@ check-web: test-tools
 	cd web && node --test --test-concurrency=1 --test-reporter=dot test/{api,state,node}.test.ts
 
 lint: lint-tidy lint-quick lint-web
-lint-tidy: schemas build/native/build.ninja build/wasm/build.ninja
+lint-tidy: $(TIDY_ENV) schemas build/native/build.ninja build/wasm/build.ninja
 	scripts/tidy
 lint-quick: $(ENV)
 	clang-format --dry-run --Werror $(CXX_FILES)

@@ -5,7 +5,7 @@ channels:
 dependencies:
   # Compilers and build tools. Emscripten brings the clang that also builds the native code.
   - emscripten=4.0.9
-  - clang-tools=21
+  - clang-format=21
   - compiler-rt=21
   - cmake=4
   - ninja=1.13

@@ -155,8 +155,9 @@ void add_cache_cases(std::vector<Case>& cases) {
 // Powers of ten, from far below the range of an f16 to far above it.
 Tensor magnitudes(std::int64_t count, int sign) {
   std::vector<double> powers;
-  for (std::int64_t i = 0; i < count; ++i)
+  for (std::int64_t i = 0; i < count; ++i) {
     powers.push_back(std::pow(10.0, static_cast<double>(sign * (i * 7 % 31 - 15))));
+  }
   return make_tensor<double>(DType::f32, {count, 1}, powers);
 }
 

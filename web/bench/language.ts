@@ -9,6 +9,8 @@ import { withLongestTask } from './tasks.js';
 /** Gives what completes this text with the library's own sampling, and gives the usage. */
 type Prompt = (text: string) => (count: number) => Promise<{ completion_tokens: number }>;
 
+const WARM_UP_MS = 700;
+
 const url = new URL(`models/${query.get('model') ?? ''}`, location.href).href;
 const device = query.get('device') === 'cpu' ? 'cpu' : 'webgpu';
 const [threads, prompt, tokens, rounds] = ['threads', 'prompt', 'tokens', 'rounds'].map((name) =>
@@ -66,8 +68,8 @@ async function round(promptOf: Prompt): Promise<number[]> {
     secondsOf(async () => {
       if ((await complete(count)).completion_tokens !== count) throw new Error('an answer ended early');
     });
-  // The GPU may have slowed its clock in another library's turn.
-  await promptOf(textOf(prompt))(1);
+  // The GPU slows its clock in a turn that leaves it mostly idle, and takes some tenths of a second of work to recover.
+  for (const start = performance.now(); performance.now() - start < WARM_UP_MS;) await promptOf(textOf(prompt))(1);
   const rates = [prompt / (await timeOf(promptOf(textOf(prompt)), 1))];
   for (const position of positions) {
     const complete = promptOf(textOf(position - tokens / 2));

@@ -52,8 +52,6 @@ export abstract class Gpu<Memory = unknown> {
   hasFailed = false;
   protected loss: WeftError | undefined;
   #tellLoss!: (loss: WeftError) => void;
-  /** Inputs with no elements share it, as a decoder starts with dozens. */
-  #empty: Lease<Memory> | undefined;
   #reads: WaitingRead<Memory>[] = [];
 
   protected constructor(lost: Promise<string>) {
@@ -138,9 +136,8 @@ export abstract class Gpu<Memory = unknown> {
     texels?: Texels,
   ): Lease<Memory> {
     // Taking idle memory cannot fail.
-    if (!source && this.hasIdle(byteLength(type), texels)) return this.acquire(byteLength(type), texels);
-    const isEmpty = source instanceof Uint8Array && source.length === 0 && !texels;
-    if (isEmpty && this.#empty?.isOwned) return this.#empty.alias();
+    const takesNothing = !source || (source instanceof Uint8Array && source.length === 0);
+    if (takesNothing && this.hasIdle(byteLength(type), texels)) return this.acquire(byteLength(type), texels);
     let lease!: Lease<Memory>;
     const valid = this.guard(() => {
       lease = this.allocate(byteLength(type), texels);
@@ -153,10 +150,7 @@ export abstract class Gpu<Memory = unknown> {
       }
     });
     lease.valid = source && 'memory' in source ? allSound([source.valid, valid]) : valid;
-    if (!isEmpty) return lease;
-    const alias = (this.#empty = lease).alias();
-    lease.release();
-    return alias;
+    return lease;
   }
 
   /** The same elements, lying together. The caller releases it. */

@@ -46,10 +46,6 @@ export class Lease<Memory = unknown> {
     this.#onFree = onFree;
   }
 
-  get isOwned(): boolean {
-    return this.#owners > 0;
-  }
-
   get isShared(): boolean {
     return this.#owners > 1;
   }
@@ -57,11 +53,6 @@ export class Lease<Memory = unknown> {
   retain(): this {
     this.#owners++;
     return this;
-  }
-
-  /** Another owner of the memory, with a verdict of its own. */
-  alias(): Lease<Memory> {
-    return Object.assign(new Lease(this.memory, this.texels, this.release.bind(this.retain())), { valid: this.valid });
   }
 
   release(): void {

@@ -220,7 +220,10 @@ export class Download {
     const start = this.#paged;
     this.#paged = pieces.length;
     if (!this.#entry && !this.isPaged) return;
+    // Joining the page and storing it each copy it into new memory, so each has a task of its own.
+    await nextTask();
     const bytes = pieces.subarray(start, pieces.length) as Uint8Array<ArrayBuffer>;
+    await nextTask();
     const page = await this.#entry?.add(bytes);
     if (!this.isPaged) return;
     const chunks = pieces.pageOut(start, page ?? new Blob([bytes]));

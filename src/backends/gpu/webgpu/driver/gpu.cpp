@@ -19,7 +19,7 @@ std::string vendor_name(std::uint32_t pci_id, WGPUBackendType backend) {
 }
 
 Adapter describe_adapter(AdapterHandle handle) {
-  WGPUAdapterInfo info{};
+  WGPUAdapterInfo info{};  // NOLINT(bugprone-invalid-enum-default-initialization): the call fills it
   wgpuAdapterGetInfo(handle.get(), &info);
   const bool is_hardware = info.adapterType != WGPUAdapterType_CPU;
   Adapter adapter{
