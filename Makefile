@@ -182,14 +182,14 @@ lint: lint-tidy lint-quick lint-web
 lint-tidy: $(TIDY_ENV) schemas build/native/build.ninja build/wasm/build.ninja
 	scripts/tidy
 lint-quick: $(ENV)
-	clang-format --dry-run --Werror $(CXX_FILES)
+	@clang-format --dry-run --Werror $(CXX_FILES)
 	ruff check . && ruff format --check .
 	mypy
 # Its tsc writes the package's types, so it waits for whatever reads them.
 lint-web: $(NPM) $(if $(filter check,$(MAKECMDGOALS)),site) $(if $(filter test,$(MAKECMDGOALS)),test)
 	cd web && npm run --silent lint
 format: $(NPM)
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 	ruff format .
 	cd web && npx prettier --write --log-level=warn src cli scripts bench test playground examples
 

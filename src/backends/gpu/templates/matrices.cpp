@@ -16,7 +16,9 @@ class MatrixProduct final : StagedProduct {
 
   void build() {
     // A thread has the same lines of every block, so their scales are loaded once.
-    for (const Fetched& each : scales_ ? fetch(0) : std::vector<Fetched>()) k.load_own(*scales_, {each.line});
+    if (scales_) {
+      for (const Fetched& each : fetch(0)) k.load_own(*scales_, {each.line});
+    }
     take_blocks();
     // No thread knows which elements of a matrix it has, so each goes through shared memory to its epilogue.
     const int joined = b.shared_array({DType::f32, 4}, schedule.joined_vectors());
@@ -83,8 +85,9 @@ class MatrixProduct final : StagedProduct {
 
   Ref without_scales(ir::Tensor scales, Ref total, const Expr& own_row, const Expr& own_quad) {
     std::vector<Ref> columns(4);
-    for (int lane = 0; lane < 4; ++lane)
+    for (int lane = 0; lane < 4; ++lane) {
       columns[lane] = k.load_own(scales, {size.rows + column(own_quad * 4 + lane)});
+    }
     return unscaled(b, total, k.load_own(scales, {row(own_row)}), b.compose(std::move(columns)));
   }
 
