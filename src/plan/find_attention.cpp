@@ -13,6 +13,7 @@
 #include "passes/factors.h"
 #include "passes/rewrite.h"
 #include "plan/causal_mask.h"
+#include "weights/find.h"
 
 namespace weft {
 namespace {
@@ -67,10 +68,12 @@ class AttentionMatch {
       : chain_(std::move(chain)), first_(chain_.front().value), last_(product), side_(side) {}
 
   // The attention's node, and the product's value from it.
-  std::optional<std::pair<Value, Value>> build() {
+  std::optional<std::pair<Value, Value>> build(WeightFinder& weights) {
     if (!follow_axes() || !assign_roles()) return std::nullopt;
     // A weight is better off in a product, where it may stay packed.
-    const auto is_weight = [](Value x) { return without_broadcast(x).node().is_constant; };
+    const auto is_weight = [&](Value x) {
+      return splat_number(x) || weights.update(*x.graph)[without_broadcast(x).id];
+    };
     const Value keys = first_.operand(key_side_);
     const Value values = last_.operand(1 - side_);
     if (is_weight(keys) || is_weight(values)) return std::nullopt;
@@ -259,13 +262,14 @@ std::optional<Graph> find_attention(const Graph& graph, const Backend& backend) 
     return std::nullopt;
   }
   bool has_found = false;
+  WeightFinder weights;
   const Graph result = rewrite(graph, [&](Value x, const Rewriter& rewriter) {
-    if (x.op() != Op::matmul || x.dtype() != DType::f32 || x.node().is_constant) return x;
+    if (x.op() != Op::matmul || x.dtype() != DType::f32) return x;
     for (const std::size_t side : {0, 1}) {
       if (!rewriter.has_one_user(x.operand(side))) continue;
       std::vector<Link> chain = chain_to(x.operand(side), false, rewriter, kMostLinks);
       if (chain.empty() || chain[0].value.dtype() != DType::f32) continue;
-      const auto found = AttentionMatch(std::move(chain), x, side).build();
+      const auto found = AttentionMatch(std::move(chain), x, side).build(weights);
       if (!found || !backend.supports(*x.graph, found->first.node())) continue;
       has_found = true;
       return found->second;

@@ -114,6 +114,13 @@ std::vector<SpeltAttention> rearranged_forms() {
              slice(literal(graph, make_tensor(DType::boolean, {9, 9}, ones)), {0, 0}, {n, n}, {1, 1});
          return matmul(shares_of(hidden_unless(seen, matmul(given[0], given[1]), kLeastScore)), given[2]);
        }},
+      // Constants, but too large beside what they come from for the host to work them out.
+      {"over_a_computed_grid", "",
+       [](Graph& graph, const Dim& n) {
+         const auto along = [&](int axis) { return cast(positions(graph, {1100, 64}, axis), DType::f32); };
+         const Value grid = map(Fn::tanh, (along(0) - along(1) * 17) / 256);
+         return matmul(shares_of(matmul(floats(graph, {n, 64}), flipped(grid))), grid);
+       }},
       {"whose_shares_are_wanted", "none",
        [](Graph& graph, const Dim& n) {
          const Value x = floats(graph, {n, n});
