@@ -45,6 +45,35 @@ indexing("gather_nd", "GatherND(x, k)", "2, 1")
 indexing("scatter_nd", "ScatterND(x, k, u)", "2, 1", u=SUITE.normal(2, 2))
 indexing("scatter_elements", "ScatterElements(x, k, u)", "2, 1", u=SUITE.normal(2, 1))
 
+for name, node in {"gather": "GatherND(x, k)", "scatter": "ScatterND(x, k, u)"}.items():
+    case(
+        f"{name}_by_stacked_coordinates",
+        f"""(float[2, 3, 4, 2] x, int64[2, 2] i) => (float y) {{
+            j = Neg(i) pair = Concat<axis = 1>(first, j) k = Concat<axis = -1>(pair, last) y = {node}
+        }}""",
+        [[SUITE.normal(2, 3, 4, 2), i64(-2, 4, 3, -3).reshape(2, 2)]],
+        [[SUITE.normal(2, 3, 4, 2), i64(0, 0, 0, -4).reshape(2, 2)]],
+        "'y': an index must be from -4 to 3",
+        first=i64([1], [-2]),
+        last=i64([-1], [0]),
+        u=SUITE.normal(2),
+    )
+case(
+    "a_fixed_coordinate_in_one_arm",
+    """(float[3, 2] x, int64[1] i) => (float y) {
+        s = ReduceSum<keepdims = 0>(x) c = Greater(s, zero)
+        y = If(c)<
+            then_branch = a () => (t) { j = Concat<axis = 0>(i, one) t = GatherND(x, j) },
+            else_branch = b () => (e) { k = Concat<axis = 0>(i, five) e = GatherND(x, k) }
+        >
+    }""",
+    [[abs(X), i64(2)]],
+    [[-abs(X), i64(2)]],
+    "an index must be from -2 to 1",
+    zero=np.float32(0),
+    one=i64(1),
+    five=i64(5),
+)
 for name, node in {"div": "Div", "mod": "Mod", "fmod": "Mod<fmod = 1>"}.items():
     case(
         f"{name}_by_zero",
@@ -186,6 +215,7 @@ def test_the_message_has_the_index_where_the_host_has_it(suite):
     "text",
     [
         "(float[3, 2] x, int64[n] i) => (float[n, 2] y) { y = Gather(x, i) }",
+        "(float[3, 2] x, int64[1] i, int64[1] j) => (float y) { k = Concat<axis = 0>(i, j) y = GatherND(x, k) }",
         "(float[3] x, int64[n] i) => (float[n] y) { k = Clip(i, low, high) y = Gather(x, k) }",
         "(float[n] x) => (float[n] y) { s = Shape(x) n = Squeeze(s) p = Range(low, n, high) y = Gather(table, p) }",
     ],

@@ -48,6 +48,32 @@ Value replace_known_rows(Value x, Value rows, Value updates) {
   return select(is_negative(last), x, take_along(updates, last, 0, x.shape()));
 }
 
+attr::Check index_bounds(const Dim& size, Negatives negatives) {
+  return {negatives == Negatives::are_errors ? 0 : -size, size - 1, {"an index"}};
+}
+
+// Tuples are usually stacked from their coordinates. Taking those back spares joining them, and a constant
+// one needs no check in a call.
+Value coordinate_of(Value tuples, std::int64_t position) {
+  const int last = tuples.rank() - 1;
+  if (tuples.op() == Op::concat && tuples.as<attr::Concat>().axis == last) {
+    std::int64_t within = position;
+    for (const Value piece : operands_of(tuples)) {
+      if (!piece.dim(last).is_constant()) break;
+      if (within < piece.dim(last).constant()) return coordinate_of(piece, within);
+      within -= piece.dim(last).constant();
+    }
+  }
+  return slice_axis(tuples, last, position, 1);
+}
+
+// Of tuples that are computed, even a constant coordinate fails only a call that comes to it.
+Value checked_coordinate(Value tuples, std::int64_t position, const Dim& size, Negatives negatives) {
+  const Value at = coordinate_of(tuples, position);
+  if (tuples.node().is_constant || !is_int(at.dtype())) return checked_indexes(at, size, negatives);
+  return checked(at, at, index_bounds(size, negatives));
+}
+
 }  // namespace
 
 Value slice_between(Value x, std::int64_t axis, const Dim& from, const Dim& to, std::int64_t step) {
@@ -81,7 +107,8 @@ Value checked_within(Value values, const Dim& low, const Dim& high, const std::s
 }
 
 Value checked_indexes(Value indexes, const Dim& size, Negatives negatives) {
-  return checked_within(indexes, negatives == Negatives::are_errors ? 0 : -size, size - 1, "an index");
+  const auto [low, high, subject] = index_bounds(size, negatives);
+  return checked_within(indexes, low, high, subject[0]);
 }
 
 Value take_checked(Value x, Value indexes, std::int64_t axis, Negatives negatives) {
@@ -107,8 +134,7 @@ Value gather_nd(Value x, Value tuples, std::int64_t batch, Negatives negatives) 
   }
   std::vector<Value> indexes;
   for (std::int64_t i = 0; i < depth; ++i) {
-    const Value coordinate = reshape(slice_axis(tuples, tuples.rank() - 1, i, 1), index_shape);
-    indexes.push_back(checked_indexes(coordinate, x.dim(batch + i), negatives));
+    indexes.push_back(reshape(checked_coordinate(tuples, i, x.dim(batch + i), negatives), index_shape));
   }
   return gather(x, indexes, axes, shape);
 }
@@ -168,8 +194,8 @@ Value scatter_tuples(Fn fn, Value x, Value tuples, Value updates, std::optional<
   Value rows = broadcast(scalar_like(tuples, 0), {count});
   Value inside = scalar(*x.graph, DType::boolean, 1);
   for (std::int64_t d = 0; d < depth; ++d) {
-    Value at = reshape(slice_axis(tuples, 1, d, 1), {count});
-    if (negatives) at = checked_indexes(at, x.dim(d), *negatives);
+    Value at = reshape(
+        negatives ? checked_coordinate(tuples, d, x.dim(d), *negatives) : coordinate_of(tuples, d), {count});
     if (negatives == Negatives::count_from_end) at = from_front(at, x.dim(d));
     // A lone coordinate is the row, which a scatter skips if it is outside.
     if (!negatives && depth > 1) inside = both(inside, is_within(at, x.dim(d)));
