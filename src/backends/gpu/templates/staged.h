@@ -1,5 +1,5 @@
 // Matmul and convolution through shared memory. A workgroup loads each block of the operands once, while it
-// multiplies the block before. A subclass does the multiplying.
+// multiplies the block before; a second copy in shared memory gains nothing. A subclass does the multiplying.
 #pragma once
 
 #include "backends/gpu/templates/product.h"

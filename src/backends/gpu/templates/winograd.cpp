@@ -1,7 +1,7 @@
 // Winograd's F(2 x 2, 3 x 3) finds a tile of 2 x 2 results from 16 terms in place of 36. The filter and the
 // pixels are transformed into scratch memory, the usual template multiplies them, and the products are
 // transformed back. A result depends on no pixel outside its window, so a NaN spreads no further than it
-// would anyway.
+// would anyway. Doing all of it in shared memory is slower.
 #include "backends/gpu/templates/templates.h"
 #include "base/math.h"
 #include "graph/ops.h"

@@ -1,4 +1,6 @@
-// Folds each tensor into the two axes of a texture, and shares textures between tensors.
+// Folds each tensor into the two axes of a texture, and shares textures between tensors. A tensor's rows,
+// padded to whole texels, are the texture's rows: wrapping every tensor at one width scatters a warp's
+// fetches, and takes up to twice as long.
 #pragma once
 
 #include "backends/gpu/guards.h"
