@@ -7,7 +7,6 @@ import numpy as np
 from pad_calls import HEADER_BYTES
 from wasm_references import CODE, Reader
 
-RUN_BYTES = 6
 WINDOW_BYTES = 24_000
 # A run that more functions have is always within reach.
 MOST_OWNERS = 300
@@ -20,15 +19,15 @@ def bodies_of(module: Path) -> list[bytes]:
     return [code.data[code.skip_sized() : code.at] for _ in range(code.number())]
 
 
-def like_after_like(module: Path) -> list[int]:
+def like_after_like(module: Path, run_bytes: int) -> list[int]:
     """Positions among the functions that it defines. The next is the one with most of its rare runs in the window."""
     bodies = bodies_of(module)
     owners: dict[bytes, list[int]] = defaultdict(list)
     for function, body in enumerate(bodies):
-        for run in dict.fromkeys(body[at : at + RUN_BYTES] for at in range(len(body) - RUN_BYTES + 1)):
+        for run in dict.fromkeys(body[at : at + run_bytes] for at in range(len(body) - run_bytes + 1)):
             owners[run].append(function)
     shared = [np.array(functions) for functions in owners.values() if 1 < len(functions) < MOST_OWNERS]
-    weights = [round(1000 / len(functions) ** 0.5) for functions in shared]
+    weights = [round(1000 / len(functions) ** 0.3) for functions in shared]
     runs: list[list[int]] = [[] for _ in bodies]
     for each, functions in enumerate(shared):
         for function in functions:

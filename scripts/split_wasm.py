@@ -8,6 +8,8 @@ import re
 import subprocess
 import sys
 import tempfile
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from order_functions import like_after_like
@@ -90,6 +92,9 @@ WHOLE = {"weft-runtime": ["stored"]}
 FOR_GZIP = ["--one-caller-inline-max-function-size=0", "--low-memory-unused"]
 # A run of zeros compresses better than a segment's header.
 FOR_GZIP += ["--skip-pass=memory-packing"]
+ONLY_STACK_IR = ["--generate-stack-ir", "--optimize-stack-ir", "--optimize-level=3", "--shrink-level=1"]
+# What makes functions alike. Chance moves an order's size by a kilobyte, so the main module takes the best of them all.
+RUN_BYTES = [6, 7, 8, 9]
 
 
 def binaryen(tool: str, *arguments: str | Path) -> str:
@@ -194,21 +199,19 @@ def main(relocatable: Path, name: str) -> None:
     linked.write_bytes(plain.replace(references.data, references.data_without(moved)))
     with tempfile.TemporaryDirectory() as folder:
         merged, names, rest, others, text = (Path(folder, each) for each in ("all", "names", "rest", "others", "a.wat"))
+        trial = Path(folder, "trial")
 
-        def optimise(module: str, target: str) -> None:
+        def optimise(module: str, target: str, tries: Sequence[int] = RUN_BYTES[:1]) -> None:
             text.write_text(module)
             binaryen("wasm-opt", "-Os", *FOR_GZIP, "--strip-debug", "--strip-producers", text, "-o", target)
-            text.write_text(in_order(binaryen("wasm-dis", target), like_after_like(Path(target))))
-            binaryen(
-                "wasm-opt",
-                "--generate-stack-ir",
-                "--optimize-stack-ir",
-                "--optimize-level=3",
-                "--shrink-level=1",
-                text,
-                "-o",
-                target,
-            )
+            disassembled = binaryen("wasm-dis", target)
+
+            def ordered(run_bytes: int) -> bytes:
+                text.write_text(in_order(disassembled, like_after_like(Path(target), run_bytes)))
+                binaryen("wasm-opt", *ONLY_STACK_IR, text, "-o", trial)
+                return trial.read_bytes()
+
+            Path(target).write_bytes(min(map(ordered, tries), key=lambda module: len(zlib.compress(module, 9))))
             pad_calls(Path(target))
 
         # Templates make many equal functions, and each that a part calls would be an export.
@@ -229,7 +232,7 @@ def main(relocatable: Path, name: str) -> None:
         numbers: dict[str, int] = {}
         secondary = binaryen("wasm-dis", others)
         primary = with_parts_named(binaryen("wasm-dis", rest), secondary, part_of)
-        optimise(with_short_names(primary, numbers), f"{name}.wasm")
+        optimise(with_short_names(primary, numbers), f"{name}.wasm", RUN_BYTES)
         # Each part has its own copy of what it shares with others.
         whole = with_short_names(secondary, numbers)
 
