@@ -1,11 +1,13 @@
-"""--precision=f16 on the command line, against onnxruntime in f32."""
+"""Half floats: --precision=f16 against onnxruntime in f32, and their widening against NumPy's."""
 
 import json
 
 import hosts
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 
@@ -30,3 +32,19 @@ def test_a_layer_at_f16_is_close_and_takes_half_the_room(tmp_path):
     assert hosts.weft("verify", model, "--precision=f16").returncode == 0
     assert hosts.weft("verify", model, "--precision=f16", "--tolerance=1e-5").returncode == 1
     assert hosts.weft("run", model, "--precision=half").returncode == 2
+
+
+@pytest.mark.parametrize("host", ["native-cpu", "chromium-cpu"])
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_the_cpu_widens_every_half_float_exactly(host, name, dtype, tmp_path):
+    given, half, wide = (f"tensor<65536x{each}>" for each in ("ui16", name, "f32"))
+    (tmp_path / "m.mlir").write_text(f"""func.func @main(%x: {given}) -> {wide} {{
+      %h = stablehlo.bitcast_convert %x : ({given}) -> {half}
+      %y = stablehlo.convert %h : ({half}) -> {wide}
+      return %y : {wide}
+    }}""")
+    bits = np.arange(1 << 16, dtype=np.uint16)
+    ((y,),) = hosts.run(host, tmp_path / "m.mlir", [[bits]])
+    expected = bits.view(dtype).astype(np.float32)
+    np.testing.assert_array_equal(y, expected)
+    np.testing.assert_array_equal(np.signbit(y), np.signbit(expected))

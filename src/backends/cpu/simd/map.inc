@@ -8,6 +8,22 @@ struct Cursor {
   Size column = 1;
 };
 
+// As `convert`, which takes a half float through a double, and so is too slow for a cache.
+template <class To, class From>
+HWY_INLINE To converted(From value) {
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half<7>>) {
+    return std::bit_cast<float>(std::uint32_t{value.bits} << 16);
+  } else if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Half<10>>) {
+    const auto extended = static_cast<std::uint32_t>(static_cast<std::int16_t>(value.bits));
+    const std::uint32_t moved = extended << 13 & 0x8fffffff;
+    // The product mends the exponent's bias, a subnormal's too.
+    const auto finite = std::bit_cast<std::uint32_t>(std::bit_cast<float>(moved) * 0x1p112F);
+    return std::bit_cast<float>(finite | ((moved & 0xf800000) == 0xf800000 ? 0x7f800000U : 0U));
+  } else {
+    return convert<To>(value);
+  }
+}
+
 template <class To, class From>
 HWY_NOINLINE void copy_block(Cursor to, Cursor from, Size rows, Size columns) {
   if (columns < 4 && rows > columns) {
@@ -20,13 +36,13 @@ HWY_NOINLINE void copy_block(Cursor to, Cursor from, Size rows, Size columns) {
     const From* const in = reinterpret_cast<const From*>(from.data) + row * from.row;
     if (to.column == 1 && from.column == 1) {
       WEFT_INDEPENDENT
-      for (Size i = 0; i < columns; ++i) out[i] = convert<To>(in[i]);
+      for (Size i = 0; i < columns; ++i) out[i] = converted<To>(in[i]);
     } else if (to.column == 1 && from.column == 0) {
-      const To value = convert<To>(*in);
+      const To value = converted<To>(*in);
       for (Size i = 0; i < columns; ++i) out[i] = value;
     } else {
 #pragma clang loop vectorize(disable) unroll_count(4)
-      for (Size i = 0; i < columns; ++i) out[i * to.column] = convert<To>(in[i * from.column]);
+      for (Size i = 0; i < columns; ++i) out[i * to.column] = converted<To>(in[i * from.column]);
     }
   }
 }
