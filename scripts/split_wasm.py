@@ -78,7 +78,7 @@ PARTS = {
     "tflite-rare": [f"tflite::_GLOBAL__N_1::k{name}Operators" for name in ["Custom", "Stablehlo"]],
     "mlir": ["mlir::open"],
     "mlir-rare": [f"mlir::_GLOBAL__N_1::k{name}" for name in ["ComplexFunctions", "RandomBits"]],
-    "language": ["language::open", "language::open_sampler"],
+    "language": ["language::open", "language::open_sampler", "language::store_caches_as_f16"],
     "blocks": family("decode_blocks grouped_matmul", ""),
     "stored": ["open_weft"],
     "text": ["parse_tensor", "tensor_text"],

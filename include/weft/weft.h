@@ -19,7 +19,8 @@ namespace weft {
 // and otherwise the CPU. Any other is used or the load fails.
 enum class Device : std::uint8_t { automatic, webgpu, cpu };
 
-// `f16` lets matmuls and convolutions round their factors to f16, on a GPU that has that type.
+// `f16` lets matmuls and convolutions round their factors to f16, on a GPU that has that type. On any
+// device, it halves the cache of a language model from GGUF or safetensors.
 enum class Precision : std::uint8_t { f32, f16 };
 
 struct LoadOptions {

@@ -282,6 +282,14 @@ TEST_P(Variables, OnATokenWithACacheOfF16OnlyTheNewRowMoves) {
   });
 }
 
+TEST_P(Variables, OnATokenOfALanguageModelAtF16OnlyHalfARowMoves) {
+  open(open_module("tests/stored/v2/language.weft", {}, Precision::f16).program(0), {});
+  step({tokens(1, 20)});
+  const std::set<std::uintptr_t> before = buffers();
+  EXPECT_EQ(traffic_of({tokens(1, 1)}), gpu ? 0 : 2 * 16 * 2);
+  EXPECT_EQ(buffers(), before);
+}
+
 // Padding takes the graph's other form, which writes the caches whole.
 TEST_P(Variables, OnPaddingThatComesAndGoesTheCachesAreRight) {
   open_group_query_decoder();

@@ -1,6 +1,6 @@
 // Loads and calls one model after another, for long_lived.py. Every field in either direction ends with a
-// NUL. A request is a device, a model, a function, the number of calls and a file of .npy arrays for each.
-// The results go to FILE.out. The reply is an error's text, or is empty.
+// NUL. A request is a device, a precision, a model, a function, the number of calls and a file of .npy arrays
+// for each. The results go to FILE.out. The reply is an error's text, or is empty.
 #include <fstream>
 #include <iostream>
 
@@ -20,11 +20,12 @@ std::string next_field() {
 std::string answer_request() {
   try {
     const Device device = next_field() == "cpu" ? Device::cpu : Device::webgpu;
+    const Precision precision = next_field() == "f16" ? Precision::f16 : Precision::f32;
     const std::string path = next_field();
     const std::string function = next_field();
     std::vector<std::string> calls(std::stoul(next_field()));
     std::ranges::generate(calls, next_field);
-    Model model = Model::load(path, {.device = device, .function = function});
+    Model model = Model::load(path, {.device = device, .function = function, .precision = precision});
     for (const std::string& call : calls) {
       const SourcePtr file = open_file(call);
       std::ofstream out(call + ".out", std::ios::binary);

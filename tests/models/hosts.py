@@ -79,18 +79,18 @@ def load_arrays(path):
     return arrays
 
 
-def run_natively(device, model, calls, function=""):
+def run_natively(device, model, calls, function="", precision="f32"):
     with tempfile.TemporaryDirectory() as folder:
         paths = [f"{folder}/{i}" for i in range(len(calls))]
         for path, call in zip(paths, calls, strict=True):
             with open(path, "wb") as file:
                 for array in call:
                     np.save(file, array)
-        error = CALLERS.call(device, Path(model).absolute(), function, paths)
+        error = CALLERS.call(device, precision, Path(model).absolute(), function, paths)
         return error or [load_arrays(f"{path}.out") for path in paths]
 
 
-def run_in_chromium(device, jobs, state=None, seed=None):
+def run_in_chromium(device, jobs, state=None, seed=None, precision="f32"):
     """With `state`, the inputs that it carries are None, and the outputs that it carries are left out.
 
     A job may name a function for each call.
@@ -121,6 +121,7 @@ def run_in_chromium(device, jobs, state=None, seed=None):
                     "calls": encoded,
                     "state": state,
                     "seed": seed,
+                    "precision": precision,
                     "function": next(iter(function), None),
                 }
             )
@@ -131,12 +132,12 @@ def run_in_chromium(device, jobs, state=None, seed=None):
     return [each if isinstance(each, str) else [[decode(y) for y in call] for call in each] for each in outcomes]
 
 
-def run_as_given(host, jobs):
+def run_as_given(host, jobs, precision="f32"):
     place, device = host.split("-")
     if place == "chromium":
-        return run_in_chromium(device, jobs)
+        return run_in_chromium(device, jobs, precision=precision)
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda job: run_natively(device, *job), jobs))
+        return list(pool.map(lambda job: run_natively(device, *job, precision=precision), jobs))
 
 
 def run_compiled(host, jobs):

@@ -51,13 +51,13 @@ class NativeCallers:
         self.idle: queue.SimpleQueue[NativeCaller] = queue.SimpleQueue()
         atexit.register(self.close)
 
-    def call(self, device: str, model: Path, function: str, calls: list[str]) -> str:
+    def call(self, device: str, precision: str, model: Path, function: str, calls: list[str]) -> str:
         """The error, which is empty if all went well."""
         try:
             caller = self.idle.get_nowait()
         except queue.Empty:
             caller = NativeCaller(self.program)
-        error = caller.ask(device, model, function, str(len(calls)), *calls)
+        error = caller.ask(device, precision, model, function, str(len(calls)), *calls)
         if error is None:
             return f"the process that ran {model} {caller.close()}"
         self.idle.put(caller)

@@ -127,6 +127,22 @@ def test_rewinding_forgets_later_tokens(host, name, folders):
     assert_all_close([[outcome[3], outcome[5]]], {name: wanted(name)[1::-1]}, 1e-4)
 
 
+@pytest.mark.parametrize("host", HOSTS)
+def test_caches_of_f16_give_nearly_the_same_logits(host, folders):
+    names = ["lfm2"] if host.startswith("chromium-web") else list(folders)
+    outcomes = hosts.run_as_given(host, [(folders[name] / "config.json", CALLS) for name in names], "f16")
+    assert_all_close(outcomes, {name: wanted(name) for name in names}, 2e-2)
+    for name, outcome in zip(names, outcomes, strict=True):
+        assert np.abs(np.array(outcome) - wanted(name)).max() > 1e-4, f"{name}: nothing was rounded"
+
+
+def test_rewinding_a_cache_of_f16(folders):
+    calls = [CALLS[0], CALLS[1], [np.array([[5, 6, 7]])], [np.array(LENGTHS[0])], CALLS[1]]
+    job = (folders["mistral"] / "config.json", calls, ["main", "main", "main", "rewind", "main"])
+    (outcome,) = hosts.run_as_given("chromium-cpu", [job], "f16")
+    np.testing.assert_array_equal(outcome[4], outcome[1])
+
+
 @pytest.mark.parametrize("host", ["native-cpu", "native-webgpu"])
 @pytest.mark.parametrize("name", ["gemma3", "lfm2"])
 def test_tokens_one_by_one_outgrow_their_caches(host, name, tmp_path):
@@ -173,10 +189,18 @@ def test_a_compiled_folder_is_one_file(weights, tolerance, folders, tmp_path):
     assert (folders["qwen3"] / "tokenizer.json").read_bytes() in (tmp_path / "m.weft").read_bytes()
 
 
+def test_a_compiled_folder_has_caches_of_f16_too(folders, tmp_path):
+    output("compile", folders["lfm2"], "-o", tmp_path / "m.weft")
+    compiled, source = hosts.run_as_given("native-cpu", [(tmp_path / "m.weft", CALLS), (folders["lfm2"], CALLS)], "f16")
+    np.testing.assert_allclose(compiled, source, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
 @pytest.mark.parametrize("name", ["llama_3", "qwen2", "phi3", "lfm2"])
-def test_a_layer_takes_at_most_eight_dispatches_for_a_token(name, folders, tmp_path):
+def test_a_layer_takes_at_most_eight_dispatches_for_a_token(name, precision, folders, tmp_path):
     path = convert(folders[name], tmp_path / "m.gguf", lambda _, x: (gguf.quantize(x, Type.Q4_0), Type.Q4_0))
-    steps = json.loads(hosts.weft("inspect", path, "--plan", "--json", "--input=1x1xi64=1").stdout)["plan"]["steps"]
+    report = output("inspect", path, "--plan", "--json", "--input=1x1xi64=1", f"--precision={precision}")
+    steps = json.loads(report)["plan"]["steps"]
     assert 4 < sum(step["origin"] == f"layer {CASES[name]['num_hidden_layers'] - 1}" for step in steps) <= 8
 
 

@@ -117,7 +117,7 @@ void print_signature(const Function& function) {
 }  // namespace
 
 void inspect_command(const Options& options) {
-  Module module = open_module(options.model, options.load.dims);
+  Module module = open_module(options.model, options.load.dims, options.load.precision);
   const bool wants_shaders = !options.shaders.empty();
   std::shared_ptr<const Graph> graph;
   Report report;

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "formats/language/f16_caches.h"
 #include "formats/open_model.h"
 
 namespace weft {
@@ -115,7 +116,8 @@ SourcePtr open_file(const std::filesystem::path& path) {
   return std::make_shared<FileSource>(path, status.st_size, std::move(file));
 }
 
-Module open_module(const std::filesystem::path& given, const std::map<std::string, std::int64_t>& dims) {
+Module open_module(const std::filesystem::path& given, const std::map<std::string, std::int64_t>& dims,
+                   Precision precision) {
   std::error_code ignored;
   const bool is_folder = is_directory(given, ignored);
   const std::filesystem::path path = is_folder ? given / "config.json" : given;
@@ -141,6 +143,7 @@ Module open_module(const std::filesystem::path& given, const std::map<std::strin
       fail(error.code(), "{} keeps its weights in another file, but Weft {}", file->name, error.what());
     }
   }
+  if (precision == Precision::f16 && language::is_language_model(*file)) language::store_caches_as_f16(file);
   return {std::move(file), dims};
 }
 

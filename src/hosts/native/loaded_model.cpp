@@ -11,7 +11,8 @@ namespace weft {
 namespace {
 
 Program load_program(const std::filesystem::path& path, const LoadOptions& options, Timeline* timeline) {
-  Module module = in_phase(timeline, "read", [&] { return open_module(path, options.dims); });
+  Module module =
+      in_phase(timeline, "read", [&] { return open_module(path, options.dims, options.precision); });
   const Phase phase(timeline, "import");
   return module.program(module.find(options.function));
 }

@@ -10,6 +10,7 @@
 #include "runtime/small.h"
 
 #if WEFT_HAS_IMPORTERS
+#include "formats/language/f16_caches.h"
 #include "formats/language/sampler.h"
 #include "formats/open_model.h"
 #endif
@@ -122,6 +123,11 @@ Done answer(Session& session, const Check& request) {
 
 Described answer(Session& session, const Describe& request) {
   if (!session.module) {
+#if WEFT_HAS_IMPORTERS
+    if (request.has_f16_caches && language::is_language_model(*session.file)) {
+      language::store_caches_as_f16(session.file);
+    }
+#endif
     for (const File& file : request.external_files) {
       session.file->external_files[file.name] =
           session.sources.emplace_back(std::make_shared<HostSource>(file));

@@ -69,7 +69,7 @@ async function openModel(source: ModelSource, { withDocuments, ...options }: Loa
     const checked = checkBytes(session, file);
     checked.catch(() => undefined);
     const { functions, isSmall, isResizable, documents } = await phase('import', () =>
-      session.describe({ ...opened, asksIfSmall: device === 'auto' }),
+      session.describe({ ...opened, asksIfSmall: device === 'auto', hasF16Caches: f16 }),
     );
     await withDocuments?.((name) => session.document(name));
     const isForQuantised = withDocuments !== undefined && options.precision === undefined;

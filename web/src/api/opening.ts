@@ -58,7 +58,7 @@ export class Opening {
   }
 
   /** Gives what `Describe` needs. */
-  async open(session: Session): Promise<Omit<Message<'Describe'>, 'asksIfSmall'>> {
+  async open(session: Session): Promise<Pick<Message<'Describe'>, 'externalFiles' | 'dims'>> {
     const [{ folder }, { port }, { signal, dims = {} }] = [this, session, this.#options];
     this.#session?.dispose();
     this.#session = session;

@@ -82,7 +82,7 @@ export const structs = {
   Check: { arrived: 'long' },
 
   /** Imports the model. Each external file is named by its path. */
-  Describe: { externalFiles: 'File[]', dims: 'Axis[]', asksIfSmall: 'bool' },
+  Describe: { externalFiles: 'File[]', dims: 'Axis[]', asksIfSmall: 'bool', hasF16Caches: 'bool' },
   /** An open one has a negative size. */
   Axis: { name: 'string', size: 'long' },
   Parameter: { name: 'string', dtype: 'DType', axes: 'Axis[]?' },
@@ -90,13 +90,7 @@ export const structs = {
   /** One of the model's own variables, which a call takes and gives after the rest. Functions share those of one name. */
   Own: { parameter: 'Parameter', link: 'Link' },
   /** `isSmall` says that no function repays a round trip to a GPU, and `isResizable` that a fixed size may change. */
-  Described: {
-    functions: 'Signature[]',
-    isSmall: 'bool',
-
-    isResizable: 'bool',
-    documents: 'string[]',
-  },
+  Described: { functions: 'Signature[]', isSmall: 'bool', isResizable: 'bool', documents: 'string[]' },
   /** A file that comes with the model, such as its tokenizer. It may prove to be missing. */
   ReadDocument: { name: 'string' },
   Document: { bytes: 'bytes?' },

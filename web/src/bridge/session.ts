@@ -71,7 +71,7 @@ export class Session<Way extends Port = Port> {
   }
 
   async describe(given: Partial<Message<'Describe'>> = {}): Promise<Description> {
-    const request = { externalFiles: [], dims: [], asksIfSmall: false, ...given };
+    const request = { externalFiles: [], dims: [], asksIfSmall: false, hasF16Caches: false, ...given };
     const { functions, ...rest } = await this.port.send('Describe', request);
     this.variables = functions.map(({ variables }) =>
       variables.map(({ parameter, link }) => ({ ...declarationOf(parameter), link })),

@@ -63,7 +63,10 @@ export class Decoder {
         const id = await read;
         signal.throwIfAborted();
         if (id < 0)
-          throw new WeftError('invalid-model', "The model's logits are not numbers. Its weights may be damaged.");
+          throw new WeftError(
+            'invalid-model',
+            "The model's logits are not numbers. Its weights may be damaged, or precision f16 too narrow for it.",
+          );
         text.push(id);
         if (!job.onToken(id)) return false;
       }

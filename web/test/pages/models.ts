@@ -18,6 +18,7 @@ interface Job {
   calls: (Encoded | null)[][];
   state: Record<string, string> | null;
   seed: number | null;
+  precision: 'f32' | 'f16';
   function: string | string[] | null;
 }
 
@@ -25,7 +26,7 @@ interface Job {
 let plain: Promise<GPUDevice | undefined> | undefined;
 
 async function run(
-  { model: path, device, calls, state: carried, seed, function: names }: Job,
+  { model: path, device, calls, state: carried, seed, precision, function: names }: Job,
   transfer: Transfer,
 ): Promise<Encoded[][]> {
   const { load, Tensor } = path.endsWith('.weft') ? runtime : full;
@@ -33,7 +34,7 @@ async function run(
     device === 'default_webgpu'
       ? await (plain ??= navigator.gpu.requestAdapter().then((adapter) => adapter?.requestDevice()))
       : device;
-  using model = await load(`models/${path}`, { device: given ?? 'webgpu', seed: seed ?? undefined });
+  using model = await load(`models/${path}`, { device: given ?? 'webgpu', seed: seed ?? undefined, precision });
   if (!device.endsWith(model.device)) throw new Error(`it ran on ${model.device}`);
   const state = carried ? model.state(carried) : undefined;
   const results: Encoded[][] = [];
