@@ -24,7 +24,7 @@ class WithF16Caches final : public ModelFile {
  private:
   Values build(std::size_t function, const Facts& facts, Graph& graph) const override {
     const Function whole = functions[function].with_variables_shown();
-    const Import imported = file_->import(function, facts);
+    Import imported = file_->import(function, facts);
     const Graph& wide = imported.graph;
     Values inputs;
     for (const NodeId id : wide.inputs) {
@@ -52,10 +52,11 @@ class WithF16Caches final : public ModelFile {
     graph.choices = wide.choices;
     graph.runtime_sizes = wide.runtime_sizes;
     for (NodeId& id : graph.runtime_sizes.nodes) id = copies[id].id;
-    if (imported.needs) throw *imported.needs;
+    if (imported.needs) throw NeedsFacts{std::move(*imported.needs)};
     Values results;
-    for (const NodeId id : wide.outputs)
+    for (const NodeId id : wide.outputs) {
       results.push_back(cast(held[id], whole.outputs[results.size()].dtype));
+    }
     return results;
   }
 
