@@ -88,6 +88,20 @@ test('a message that gets no answer is kept, and so is an answer that is stopped
   assert.deepEqual([await message.inputValue(), await log.locator('article').count()], ['Far too long a message', 0]);
 });
 
+test('Stop ends a long, fast answer, and a press that comes after the end loses nothing', async () => {
+  const { page, button, log, loaded, say, ask } = await visitChat({ program: 'llama.weft' });
+  await loaded();
+  const first = await ask('Hi', 8);
+  await say('Why?', 1e6);
+  await log.locator('.answer', { hasText: /^.{10000}/s }).waitFor();
+  const { x, y, width, height } = await button('Stop').boundingBox();
+  await button('Stop').click();
+  await log.getByText('Stopped.').waitFor();
+  await page.mouse.click(x + width / 2, y + height / 2);
+  const answers = await log.locator('.answer').allTextContents();
+  assert.deepEqual([answers.length, answers[0]], [2, first]);
+});
+
 test('the address of a page on huggingface.co stands for its file or its repository', async () => {
   const files = {
     '/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/': llama,

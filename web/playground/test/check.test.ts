@@ -54,7 +54,7 @@ test('a wrong kernel is named, a missing API is noted, and the check can be stop
   await button('Run the check').click();
   await report.filter({ hasText: 'transpose' }).waitFor();
   await button('Stop the check').click();
-  await button('Run the check').waitFor();
+  await button('Stop the check').waitFor({ state: 'detached' });
   assert.match(
     await panel.getByRole('status').textContent(),
     /^Stopped before the end: \d+ checks passed, and 1 failed/,

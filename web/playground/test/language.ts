@@ -10,8 +10,14 @@ import sys
 sys.path.append(${JSON.stringify(join(root, 'tests/models'))})
 from language_cases import *
 from gguf_files import convert
+from safetensors.numpy import load_file, save_file
 settings = config("llama", max_position_embeddings=1 << 20)
-convert(write_folder(Path("llama"), settings), Path("llama.gguf"), splitting="gpt-2", tensors_a_file=12)`);
+file = write_folder(Path("llama"), settings) / "model.safetensors"
+# No special token is ever the likeliest, so an answer goes on until it is stopped or cut.
+tensors = load_file(file)
+tensors["lm_head.weight"][:3] = 0
+save_file(tensors, file, {"format": "pt"})
+convert(file.parent, Path("llama.gguf"), splitting="gpt-2", tensors_a_file=12)`);
 export const llama = join(folder, 'llama');
 writeFileSync(join(folder, 'llama.weft'), await (await compile(`${llama}/`)).bytes());
 

@@ -81,14 +81,18 @@ export const Chat = (): JSX.Element => (
       <button class="primary" disabled={!canSend.value}>
         Send
       </button>
+      {/* It keeps its place, since an answer may end just before the press. */}
       <button
         type="button"
-        disabled={!writing.value && exchanges.value.length === 0}
+        disabled={!writing.value}
         onClick={() => {
-          (writing.value ? stopWriting : clearChat)();
+          stopWriting();
         }}
       >
-        {writing.value ? 'Stop' : 'New chat'}
+        Stop
+      </button>
+      <button type="button" disabled={!!writing.value || exchanges.value.length === 0} onClick={clearChat}>
+        New chat
       </button>
     </form>
   </div>

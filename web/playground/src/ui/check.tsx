@@ -3,11 +3,6 @@ import type { JSX } from 'preact';
 import { checking, hasFailures, hasPassed, report, runCheck, summary } from '../state/check.js';
 import { CopyButton, Icon } from './controls.js';
 
-function toggle(): void {
-  if (checking.value) checking.value.abort();
-  else void runCheck();
-}
-
 export const Check = (): JSX.Element => (
   <>
     <div class="stack">
@@ -19,10 +14,15 @@ export const Check = (): JSX.Element => (
       </p>
     </div>
     <div class="row">
-      <button type="button" class="primary" onClick={toggle}>
-        {!checking.value && <Icon name="play" />}
-        {checking.value ? 'Stop the check' : 'Run the check'}
+      <button type="button" class="primary" disabled={!!checking.value} onClick={() => void runCheck()}>
+        <Icon name="play" />
+        Run the check
       </button>
+      {checking.value && (
+        <button type="button" onClick={() => checking.value?.abort()}>
+          Stop the check
+        </button>
+      )}
       {checking.value && <progress aria-label="Checking" />}
     </div>
     {report.value && (

@@ -65,9 +65,8 @@ export function Lab(): JSX.Element {
   const usable = gpus.filter(({ disabled }) => !disabled).map(({ value }) => value);
   const api = picked ?? usable.find((id) => id === device.value) ?? usable[0];
   const [engine, run] = [labEngine.value, labRun.value];
-  const toggle = (): void => {
-    if (engine) engine.stop();
-    else if (api) void runLab(api);
+  const start = (): void => {
+    if (api) void runLab(api);
   };
   return (
     <>
@@ -81,15 +80,15 @@ export function Lab(): JSX.Element {
       <Shapes />
       <div class="row">
         <Choice label="GPU API" options={gpus} value={api} onChoose={pick} />
-        <button
-          type="button"
-          class="primary"
-          disabled={!engine && (!api || !chosenShapes.value.length)}
-          onClick={toggle}
-        >
-          {!engine && <Icon name="play" />}
-          {engine ? 'Stop the lab' : 'Run the lab'}
+        <button type="button" class="primary" disabled={!!engine || !api || !chosenShapes.value.length} onClick={start}>
+          <Icon name="play" />
+          Run the lab
         </button>
+        {engine && (
+          <button type="button" onClick={() => labEngine.value?.stop()}>
+            Stop the lab
+          </button>
+        )}
       </div>
       <span class="hint">{describeDevice(api)}</span>
       <Notice>{gpus.length > 0 && !api && 'The lab needs WebGPU or WebGL2, and this browser offers neither.'}</Notice>

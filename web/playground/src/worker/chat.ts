@@ -18,11 +18,18 @@ export async function loadChat(source: ProgramSource, own: LoadOptions): Promise
   return held.contextLength;
 }
 
-/** `onText` gets the whole answer so far. */
-export async function answer(question: Question, onText: (text: string) => void): Promise<AnswerEnd> {
+/** `onText` gets the whole answer so far, one call at a time: a model may write faster than the page draws. */
+export async function answer(question: Question, onText: (text: string) => unknown): Promise<AnswerEnd> {
   if (!held) throw new Error('No language model is loaded.');
   const [signal, started] = [interruption(), performance.now()];
   let [text, first] = ['', undefined as number | undefined];
+  let [shown, isShowing] = ['', false];
+  const show = async (): Promise<void> => {
+    if (isShowing) return;
+    isShowing = true;
+    while (shown !== text) await onText((shown = text));
+    isShowing = false;
+  };
   for await (const { choices, usage } of await held.chat.completions.create(
     { ...question, stream: true },
     { signal },
@@ -35,7 +42,7 @@ export async function answer(question: Question, onText: (text: string) => void)
       const isCut = choices[0]?.finish_reason === 'length';
       return { text, tokens, context, isCut, toFirst: first - started, afterFirst: now - first };
     }
-    onText(text);
+    void show();
     await checkpoint(signal);
   }
   throw new Error('The answer broke off.');
