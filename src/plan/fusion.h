@@ -18,6 +18,7 @@ struct Group {
   bool rounds_factors = false;  // the anchor is a product that may multiply in f16
   bool is_exact = false;        // its factors are whole numbers, whose sum must be exact
   NodeId norm = -1;             // the RMS norm behind that product's rows, if the product does its work
+  NodeId twin = -1;             // another product of those rows, which it sums too, for its epilogue
 
   NodeId root() const { return roots.front(); }
 };

@@ -152,6 +152,61 @@ void add_cache_cases(std::vector<Case>& cases) {
                 })});
 }
 
+Value normed(Sketch& s, Value x) {
+  return normalise(Op::rms_norm, x, {x.rank() - 1}, 0.01F) * s.constant({x.dim(-1).constant()});
+}
+
+// A decoder's step, in which `finish` has two products of one operand.
+Case with_two_products(const std::string& name, std::int64_t depth, std::int64_t columns,
+                       const std::function<void(Sketch&, Value gate, Value up)>& finish) {
+  return after_the_passes("a_step_with_" + name, [=](Sketch& s) {
+    const Value given = s.in({fresh_length(), depth});
+    const Value x = normed(s, given);
+    const Value gate = matmul(x, in_blocks(s, 4, depth, columns, 32) / 16);
+    finish(s, gate, matmul(x, s.constant({depth, columns})));
+    grown(s, given, 0);
+    s.calls = {{3, 1}, {4, 1}, {0, 7}, {7, 1}};
+  });
+}
+
+void add_step_cases(std::vector<Case>& cases) {
+  const auto opened = [](Value gate) { return gate * map(Fn::sigmoid, gate); };
+  const auto gated = [=](Sketch& s, Value gate, Value up) { s.out(opened(gate) * up); };
+  const auto in_heads = [](Value x) { return reshape(x, {fresh_length(), 6, 6}); };
+  const auto turned = [=](Value x) { return transpose(in_heads(x), {0, 2, 1}); };
+  cases.insert(cases.end(),
+               {with_two_products("a_gate", 640, 72, gated), with_two_products("a_short_gate", 8, 72, gated),
+                with_two_products("a_ragged_gate", 71, 70, gated),
+                with_two_products("a_biased_gate_in_heads", 96, 36,
+                                  [=](Sketch& s, Value gate, Value up) {
+                                    s.out(opened(in_heads(gate + s.constant({36}))) * in_heads(up));
+                                  }),
+                with_two_products("a_turned_gate", 96, 36,
+                                  [=](Sketch& s, Value gate, Value up) {
+                                    s.out(opened(turned(opened(gate))) * in_heads(opened(up)));
+                                  }),
+                with_two_products("a_turned_product", 96, 36,
+                                  [=](Sketch& s, Value gate, Value up) {
+                                    s.out(in_heads(opened(gate)) * turned(opened(up)));
+                                  }),
+                with_two_products("a_gate_that_is_read_again", 96, 36,
+                                  [=](Sketch& s, Value gate, Value up) {
+                                    gated(s, gate, up);
+                                    s.out(reduce(Fn::add, opened(gate), {1}));
+                                  }),
+                with_two_products("a_gate_that_is_a_result", 96, 36,
+                                  [=](Sketch& s, Value gate, Value up) {
+                                    gated(s, gate, up);
+                                    s.out(opened(gate));
+                                  }),
+                // Latent attention does so. The cache has one row only at first.
+                after_the_passes("a_step_with_a_norm_of_its_cache", [](Sketch& s) {
+                  const Value all = grown(s, s.in({fresh_length(), 128}), 0);
+                  s.out(matmul(normed(s, all), in_blocks(s, 4, 128, 256, 32)));
+                  s.calls = {{0, 1}, {1, 1}, {70, 1}};
+                })});
+}
+
 // Powers of ten, from far below the range of an f16 to far above it.
 Tensor magnitudes(std::int64_t count, int sign) {
   std::vector<double> powers;
@@ -220,6 +275,7 @@ void add_packed_cases(std::vector<Case>& cases) {
 void add_decoder_cases(std::vector<Case>& cases) {
   add_block_cases(cases);
   add_cache_cases(cases);
+  add_step_cases(cases);
   add_packed_cases(cases);
 }
 

@@ -196,12 +196,14 @@ def test_a_compiled_folder_has_caches_of_f16_too(folders, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
-@pytest.mark.parametrize("name", ["llama_3", "qwen2", "phi3", "lfm2"])
-def test_a_layer_takes_at_most_eight_dispatches_for_a_token(name, precision, folders, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "most"), [("llama_3", 7), ("qwen2", 7), ("phi3", 7), ("qwen3", 8), ("lfm2", 6), ("gemma3", 10)]
+)
+def test_a_layer_takes_few_dispatches_for_a_token(name, most, precision, folders, tmp_path):
     path = convert(folders[name], tmp_path / "m.gguf", lambda _, x: (gguf.quantize(x, Type.Q4_0), Type.Q4_0))
     report = output("inspect", path, "--plan", "--json", "--input=1x1xi64=1", f"--precision={precision}")
     steps = json.loads(report)["plan"]["steps"]
-    assert 4 < sum(step["origin"] == f"layer {CASES[name]['num_hidden_layers'] - 1}" for step in steps) <= 8
+    assert 4 < sum(step["origin"] == f"layer {CASES[name]['num_hidden_layers'] - 1}" for step in steps) <= most
 
 
 def test_the_command_runs_a_folder(folders, tmp_path):

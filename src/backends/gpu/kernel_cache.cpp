@@ -42,10 +42,11 @@ std::uint64_t kernel_key(const Fused& k, const KernelParts& parts) {
     copies[id] = alone.add(std::move(node));
   }
   const auto add_node = [&](NodeId id) { hasher.add(id < 0 ? 0 : alone[copies[id]].fingerprint); };
-  const auto& [roots, anchor, views, is_copy, rounds_factors, is_exact, norm] = k.group;
+  const auto& [roots, anchor, views, is_copy, rounds_factors, is_exact, norm, twin] = k.group;
   std::ranges::for_each(roots, add_node);
   add_node(anchor);
   add_node(norm);
+  add_node(twin);
   std::ranges::for_each(views, add_node);
   hasher.add(roots.size()).add(is_copy ? 1 : 0).add(rounds_factors ? 1 : 0).add(is_exact ? 1 : 0);
   for (const Storage& result : k.own) hash_storage(hasher, result);

@@ -93,10 +93,29 @@ class Network {
     }
   }
 
+  Value norm_scales(const std::string& name, const Dim& width) {
+    const Value scales = values(name + ".weight", {width.constant()});
+    return decoder_.norm_offset == 0 ? scales : scales + decoder_.norm_offset;
+  }
+
+  Value normalised(Value x) const {
+    return normalise(Op::rms_norm, x, {x.rank() - 1}, static_cast<float>(decoder_.epsilon));
+  }
+
   Value norm(Value x, const std::string& name) {
-    const Value scales = values(name + ".weight", {x.dim(-1).constant()});
-    return normalise(Op::rms_norm, x, {x.rank() - 1}, static_cast<float>(decoder_.epsilon)) *
-           (decoder_.norm_offset == 0 ? scales : scales + decoder_.norm_offset);
+    const Value scales = norm_scales(name, x.dim(-1));
+    return normalised(x) * scales;
+  }
+
+  // As one norm, which is one dispatch.
+  void normalise_heads(Value& queries, Value& keys) {
+    const auto scales_of = [&](const std::string& name, Value x) {
+      return broadcast(norm_scales(name, x.dim(3)), {x.dim(2), x.dim(3)});
+    };
+    const Value scales = concat({scales_of("attn_q_norm", queries), scales_of("attn_k_norm", keys)}, 0);
+    const Value both = normalised(concat({queries, keys}, 2)) * scales;
+    queries = slice_axis(both, 2, 0, decoder_.heads);
+    keys = slice_axis(both, 2, decoder_.heads, decoder_.key_heads);
   }
 
   Value ending(Value x, const std::string& name) { return architecture_.is_gemma ? norm(x, name) : x; }
@@ -169,10 +188,10 @@ class Network {
   Value attend(Value x, const Layer& layer, Value& cache) {
     const std::int64_t size = decoder_.head_size;
     Values heads = projections(x);
+    for (Value& each : heads) each = reshape(each, {1, length_, each.dim(1) / size, size});
+    if (architecture_.normalises_heads) normalise_heads(heads[0], heads[1]);
     for (std::size_t i = 0; i < heads.size(); ++i) {
       Value& each = heads[i];
-      each = reshape(each, {1, length_, each.dim(1) / size, size});
-      if (i < 2 && architecture_.normalises_heads) each = norm(each, i == 0 ? "attn_q_norm" : "attn_k_norm");
       each = transpose(each, {0, 2, 1, 3});
       if (i < 2 && layer.rotation >= 0) each = rotated(each, decoder_.rotations[layer.rotation]);
     }

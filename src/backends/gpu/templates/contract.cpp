@@ -16,7 +16,7 @@ class DirectProduct : ProductTile {
   void build() {
     for (int i = 0; i < schedule.rows; ++i) rows_.push_back(row(own_row(i)));
     for (int j = 0; j < schedule.quads; ++j) quads_.push_back(quad(own_quad(j)));
-    sums_ = zeroed(b, schedule.rows * schedule.quads, {DType::f32, 4});
+    sums_ = zeroed(b, schedule.rows * schedule.quads * (k.group.twin >= 0 ? 2 : 1), {DType::f32, 4});
     if (k.group.norm >= 0) squares_ = b.variable(ir::Type{DType::f32, 1});
     // Split-K divides the depth, or the taps if the depth is too short for that.
     const bool splits_taps = size.taps > 1 && (Expr(schedule.split_k * 4 - 1) - size.depth).is_nonnegative();
@@ -44,7 +44,6 @@ class DirectProduct : ProductTile {
   }
 
   void finish_with_norm(Ref squares) {
-    ensure(schedule.rows == 1 && schedule.threads_down == 1, "a product that does a norm's work has one row");
     const int array = schedule.split_k > 1 ? b.shared_array({DType::f32, 1}, schedule.threads()) : -1;
     if (array >= 0) b.store_shared(array, across * schedule.split_k + k_part, b.read(squares));
     finish(sums_, [&] {
@@ -60,14 +59,16 @@ class DirectProduct : ProductTile {
   }
 
   // Four columns at depth first + step, loaded along whichever axis lies together in memory.
-  Ref right_quad(const Index& tap, const Expr& first, int step, int count, const Expr& at) {
-    if (size.right_is_in_quads) return right(tap, first + step, at * 4 + ir::lane());
+  Ref right_quad(bool of_twin, const Index& tap, const Expr& first, int step, int count, const Expr& at) {
+    const auto load = [&](const Expr& depth, const Expr& column) {
+      return of_twin ? k.load(k.graph[k.group.twin].operands[1], {depth, column}) : right(tap, depth, column);
+    };
+    if (size.right_is_in_quads) return load(first + step, at * 4 + ir::lane());
     std::vector<Ref> columns(4);
     for (int lane = 0; lane < 4; ++lane) {
       const Expr own = b.clamped(at * 4 + lane, size.columns);
-      columns[lane] = size.right_is_transposed && count == 4
-                          ? b.extract(right(tap, first + ir::lane(), own), step)
-                          : right(tap, first + step, own);
+      columns[lane] = size.right_is_transposed && count == 4 ? b.extract(load(first + ir::lane(), own), step)
+                                                             : load(first + step, own);
     }
     return b.compose(std::move(columns));
   }
@@ -76,8 +77,11 @@ class DirectProduct : ProductTile {
   void accumulate(const Index& tap, const Expr& first, int count) {
     if (squares_) add_squares(*squares_, first, count);
     std::vector<Ref> rights;
-    for (const Expr& at : quads_) {
-      for (int step = 0; step < count; ++step) rights.push_back(right_quad(tap, first, step, count, at));
+    const std::size_t in_row = sums_.size() / rows_.size();
+    for (std::size_t j = 0; j < in_row; ++j) {
+      for (int step = 0; step < count; ++step) {
+        rights.push_back(right_quad(j >= quads_.size(), tap, first, step, count, quads_[j % quads_.size()]));
+      }
     }
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       std::vector<Ref> lefts(count);
@@ -85,7 +89,7 @@ class DirectProduct : ProductTile {
         lefts[step] = count == 4 ? b.extract(left(rows_[i], tap, first + ir::lane()), step)
                                  : left(rows_[i], tap, first + step);
       }
-      add_products(b, lefts, rights, std::span(sums_).subspan(i * quads_.size(), quads_.size()));
+      add_products(b, lefts, rights, std::span(sums_).subspan(i * in_row, in_row));
     }
   }
 
@@ -127,6 +131,8 @@ Ref contract_element(Fused& k, const Index& index) {
 }
 
 void contract_template(Fused& k, const ContractSchedule& schedule, const FoldGrid& fold) {
+  ensure((k.group.norm < 0 && k.group.twin < 0) || (schedule.tile_rows() == 1 && !schedule.staged),
+         "a product with a norm or a twin has one row");
   if (schedule.matrix > 0) return matrix_template(k, schedule, fold);
   if (schedule.staged) return staged_template(k, schedule, fold);
   DirectProduct(k, schedule, fold).build();

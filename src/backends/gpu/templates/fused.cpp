@@ -133,6 +133,7 @@ bool Fused::takes_vectors(const Node& node, const Index& index) const {
 Ref Fused::compute(NodeId id, const Index& index) {
   const Node& node = graph[id];
   if (id == group.anchor) return compute_anchor(index);
+  if (id == group.twin) return twin_sums;
   // The product scales its sums instead.
   if (id == group.norm) return load(node.operands[0], index);
   if (is_view(node.op)) return load(node.operands[0], view_source(graph, node, index));

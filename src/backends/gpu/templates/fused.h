@@ -58,6 +58,7 @@ class Fused {
   std::vector<Dispatch> dispatches;
   ir::Builder b;
   std::function<ir::Ref(const Index&)> compute_anchor;
+  ir::Ref twin_sums{};  // those of the group's twin, for the elements that are stored next
 
  private:
   struct Loaded {

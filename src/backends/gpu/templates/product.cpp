@@ -112,34 +112,53 @@ void ProductTile::store(const Expr& row, const Expr& quad, Ref value) {
 
 // The partial sums go through shared memory, as many at a time as fit. Each part's thread finishes some.
 void ProductTile::finish(const std::vector<Ref>& sums, const std::function<Ref()>& scale) {
-  const int count = static_cast<int>(sums.size());
-  const auto store_sum = [&](const Expr& which, Ref total) {
-    store(own_row(which / schedule.quads), own_quad(which % schedule.quads),
-          scale ? b.call(Fn::mul, {total, scale()}) : total);
+  const int products = k.group.twin >= 0 ? 2 : 1;
+  const int count = static_cast<int>(sums.size()) / products;
+  // `totals` has a variable for each product.
+  const auto store_sum = [&](const Expr& which, std::vector<Ref> totals) {
+    for (Ref& total : totals) total = b.read(total);
+    if (scale) {
+      const Ref factor = scale();
+      for (Ref& total : totals) total = b.call(Fn::mul, {total, factor});
+    }
+    k.twin_sums = totals.back();
+    store(own_row(which / schedule.quads), own_quad(which % schedule.quads), totals[0]);
   };
+  std::vector<Ref> totals(products);
   if (schedule.split_k == 1) {
-    for (int i = 0; i < count; ++i) store_sum(i, b.read(sums[i]));
+    for (int i = 0; i < count; ++i) {
+      for (int p = 0; p < products; ++p) totals[p] = sums[p * count + i];
+      store_sum(i, totals);
+    }
     return;
   }
   const int threads = schedule.threads();
-  const int per_round = schedule.joined_vectors() / threads;
-  const int array = b.shared_array({DType::f32, 4}, schedule.joined_vectors());
+  const int joined = schedule.joined_vectors();
+  const int per_round = joined / threads;
+  const int array = b.shared_array({DType::f32, 4}, joined * products);
   const Expr slot = (k_part * schedule.threads_down + down) * schedule.threads_across + across;
   for (int first = 0; first < count; first += per_round) {
     const int in_round = std::min(per_round, count - first);
     if (first > 0) b.barrier();
-    for (int i = 0; i < in_round; ++i) b.store_shared(array, slot + i * threads, b.read(sums[first + i]));
+    for (int p = 0; p < products; ++p) {
+      for (int i = 0; i < in_round; ++i) {
+        b.store_shared(array, slot + (p * joined + i * threads), b.read(sums[p * count + first + i]));
+      }
+    }
     b.barrier();
     b.loop(ceil_div(in_round, schedule.split_k), [&](const Expr& iteration) {
       const Expr own = k_part + iteration * schedule.split_k;
       b.branch(b.below(own, in_round), [&] {
         const Expr base = b.split(own, {in_round})[0] * threads + down * schedule.threads_across + across;
-        const Ref total = b.variable(b.load_shared(array, base));
+        for (int p = 0; p < products; ++p) totals[p] = b.variable(b.load_shared(array, base + p * joined));
         b.loop(schedule.split_k - 1, [&](const Expr& other) {
-          const Ref part = b.load_shared(array, base + (other + 1) * (threads / schedule.split_k));
-          b.assign(total, b.call(Fn::add, {b.read(total), part}));
+          const Expr next = base + (other + 1) * (threads / schedule.split_k);
+          for (int p = 0; p < products; ++p) {
+            const Ref part = b.load_shared(array, next + p * joined);
+            b.assign(totals[p], b.call(Fn::add, {b.read(totals[p]), part}));
+          }
         });
-        store_sum(b.index(own + first, count), b.read(total));
+        store_sum(b.index(own + first, count), totals);
       });
     });
   }

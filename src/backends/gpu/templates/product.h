@@ -31,8 +31,8 @@ class ProductTile {
   // their loads and stores merge.
   Expr own_row(const Expr& i) const { return i * schedule.threads_down + down; }
   Expr own_quad(const Expr& j) const { return j * schedule.threads_across + across; }
-  // Adds up such sums over the parts of a split-K, and stores them. They come row by row. `scale`
-  // may read what every part has put in shared memory before.
+  // Adds up such sums over the parts of a split-K, and stores them. They come row by row, and then those of
+  // the group's twin. `scale` may read what every part has put in shared memory before.
   void finish(const std::vector<ir::Ref>& sums, const std::function<ir::Ref()>& scale = {});
 
   Fused& k;

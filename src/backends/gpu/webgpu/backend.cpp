@@ -3,8 +3,8 @@
 #include "backends/gpu/ir/elements.h"
 #include "backends/gpu/passes.h"
 #include "backends/gpu/schedule/vendors.h"
-#include "backends/gpu/webgpu/inline_norms.h"
 #include "backends/gpu/webgpu/kernels.h"
+#include "backends/gpu/webgpu/one_row.h"
 #include "backends/gpu/webgpu/precision.h"
 #include "base/math.h"
 #include "passes/rewrite.h"
@@ -101,7 +101,7 @@ GpuBackend webgpu_backend(const Target& target) {
                     .own_bindings = own_bindings,
                     .finish = target.f16 ? mark_f16_products : mark_exact_products};
   backend.target = target;
-  backend.refine = inline_norms;
+  backend.refine = fuse_one_row;
   backend.build = build_kernel;
   backend.print = print_wgsl;
   backend.lay_out = [](const std::vector<Lifetime>& tensors, const Limits& most, bool has_open_sizes) {

@@ -32,8 +32,8 @@ void build_product(Fused& k, const Target& target, Guards& guards) {
   const ContractSchedule s = choose_schedule(contract_size(k.graph, k.storage, k.anchor()),
                                              factors_of(k.graph, k.storage, k.group, target), target, guards);
   contract_template(k, s, grid_folder(target, guards));
-  k.end_dispatch(
-      str("{}{} {}", describe_anchor(k), k.group.norm >= 0 ? " with its norm" : "", schedule_text(s)));
+  k.end_dispatch(str("{}{}{} {}", describe_anchor(k), k.group.twin >= 0 ? " twice" : "",
+                     k.group.norm >= 0 ? " with its norm" : "", schedule_text(s)));
 }
 
 void build_rows(Fused& k, const Target& target, Guards& guards) {
