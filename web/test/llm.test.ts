@@ -205,6 +205,27 @@ for (const [name, device] of Object.entries({ cpu: 'cpu', webgpu: gpu })) {
   });
 }
 
+for (const [pace, msForAToken, spare] of [
+  ['slow', 50, 2],
+  ['fast', 0, 8],
+] as const) {
+  test(`a ${pace} GPU is ${spare} tokens ahead, which the next request does not see`, async (t) => {
+    const prompt = [...'Once'].map(byte);
+    const ids = await greedy('llama', prompt, 40, onlyLetters);
+    const stop = lettersOf(ids.slice(0, 24));
+    using llm = await loadLanguageModel(path('llama'), { device: gpu });
+    using model = await load(path('llama'), { device: 'cpu' });
+    let now = 0;
+    t.mock.method(performance, 'now', () => (now += msForAToken));
+    const runs = t.mock.method(Object.getPrototypeOf(model), 'run');
+    assert.equal(await textOf(llm, { ...plain, prompt, stop }), '');
+    // A token is one run of the model and one of the sampler.
+    assert.equal(runs.mock.callCount(), 2 * (24 + spare));
+    const rest = await textOf(llm, { ...plain, prompt: [...prompt, ...ids.slice(0, 24)], max_tokens: 16 });
+    assert.equal(rest, lettersOf(ids.slice(24)));
+  });
+}
+
 test('a stream never splits a character', async () => {
   // With no layer's say in the order, the biases alone decide.
   python(`

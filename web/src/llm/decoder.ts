@@ -6,8 +6,11 @@ import { Sampler } from './sampler.js';
 
 /** The tokens of a prompt that go in one run. On the CPU a run holds the thread. */
 const CHUNK = { gpu: 2048, cpu: 64 };
-/** How many more tokens a GPU has been asked for when one is awaited, so that it never waits for the host. */
-const AHEAD = 2;
+/**
+ * How many more tokens a GPU has been asked for when one is awaited, so that it never waits for the host: as many as it
+ * gave in the last `ms`. They are wasted at an answer's end, which a slow GPU would feel.
+ */
+const AHEAD = { least: 2, most: 8, ms: 12 };
 
 export interface Job {
   prompt: readonly number[];
@@ -57,6 +60,12 @@ export class Decoder {
     const text = [...job.prompt];
     const picker = await this.#sampler.start(job.sampling);
     const reads: Promise<number>[] = [];
+    /** When each of the last few came. */
+    const times: number[] = [];
+    const ahead = (): number => {
+      const since = (times.at(-1) ?? 0) - AHEAD.ms;
+      return Math.max(times.filter((time) => time > since).length, AHEAD.least);
+    };
     /** False once the job has ended. */
     const deliver = async (left: number): Promise<boolean> => {
       for (const read of reads.splice(0, Math.max(reads.length - left, 0))) {
@@ -67,6 +76,7 @@ export class Decoder {
             'invalid-model',
             "The model's logits are not numbers. Its weights may be damaged, or precision f16 too narrow for it.",
           );
+        if (times.push(performance.now()) > AHEAD.most) times.shift();
         text.push(id);
         if (!job.onToken(id)) return false;
       }
@@ -85,7 +95,7 @@ export class Decoder {
         read.catch(() => undefined);
         reads.push(read);
         const restarts = this.#length === this.#restart;
-        if (!(await deliver(isOnGpu && made < count && !restarts ? AHEAD : 0)) || made === count) return;
+        if (!(await deliver(isOnGpu && made < count && !restarts ? ahead() : 0)) || made === count) return;
         if (!isOnGpu) await nextTask();
         signal.throwIfAborted();
         logits = restarts ? await this.#feed(text, signal) : await this.#step(token);
