@@ -86,8 +86,7 @@ Value sink_through_reshape(Value x) {
     starts.push_back(start);
   }
   if (next != order.end() || taken != made) return x;
-  Ints inverse = range(0, x.rank());
-  std::ranges::sort(inverse, {}, [&](std::int64_t axis) { return std::pair(starts[axis], axis); });
+  const Ints inverse = argsort(starts);
   return transpose(reshape(source, permuted(x.shape(), inverse)), inverse_permutation(inverse));
 }
 

@@ -75,10 +75,9 @@ class ArenaLayout {
 };
 
 // Positions, from that of the largest size down.
-Ints largest_first(const Ints& sizes) {
-  Ints order = range(0, std::ssize(sizes));
-  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::pair(-sizes[i], i); });
-  return order;
+Ints largest_first(Ints sizes) {
+  for (std::int64_t& size : sizes) size = -size;
+  return argsort(sizes);
 }
 
 // A model's calls share arenas by number, which wastes least if they all have the largest first.

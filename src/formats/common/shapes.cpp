@@ -127,9 +127,7 @@ Value placed(Value x, const Ints& axes, std::size_t rank) {
   if (std::ssize(axes) != x.rank()) invalid("the axes {} do not fit {}", axes, x.shape());
   Shape shape(rank, 1);
   for (int d = 0; d < x.rank(); ++d) shape.at(axes[d]) = x.dim(d);
-  Ints order = range(0, x.rank());
-  std::ranges::sort(order, {}, [&](std::int64_t d) { return axes[d]; });
-  return reshape(transpose(x, order), shape);
+  return reshape(transpose(x, argsort(axes)), shape);
 }
 
 }  // namespace weft::common

@@ -92,6 +92,8 @@ Ref Builder::value(const Expr& expr) {
     Ref varying;
     Expr multiplier;
   };
+  // Outer values are summed first, so that their sum leaves the inner loops.
+  const auto place = [&](Ref varying) { return std::pair(depth(varying), varying.id); };
   std::vector<Part> parts;
   Expr fixed = expr.constant();
   for (const Expr::Term& term : expr.terms()) {
@@ -106,15 +108,16 @@ Ref Builder::value(const Expr& expr) {
     }
     if (!varying) {
       fixed = fixed + multiplier;
-    } else if (const auto part = std::ranges::find(parts, *varying, &Part::varying); part != parts.end()) {
+      continue;
+    }
+    const auto part = std::ranges::lower_bound(parts, place(*varying), {},
+                                               [&](const Part& each) { return place(each.varying); });
+    if (part != parts.end() && part->varying == *varying) {
       part->multiplier = part->multiplier + multiplier;
     } else {
-      parts.push_back({*varying, multiplier});
+      parts.insert(part, {*varying, multiplier});
     }
   }
-  // Outer values are summed first, so that their sum leaves the inner loops.
-  std::ranges::sort(parts, {},
-                    [&](const Part& part) { return std::pair(depth(part.varying), part.varying.id); });
   std::optional<Ref> sum;
   const auto add = [&](Ref term) { sum = sum ? call(Fn::add, {*sum, term}) : term; };
   for (const Part& part : parts) {

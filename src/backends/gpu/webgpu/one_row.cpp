@@ -91,8 +91,9 @@ class RowFuser {
   bool find_products(NodeId id, const Dim& width, std::vector<Group*>& found) {
     if (contains(graph_.outputs, id)) return false;
     return std::ranges::all_of(readers_[id], [&](NodeId reader) {
-      if (graph_[reader].op == Op::reshape)
+      if (graph_[reader].op == Op::reshape) {
         return !result.storage[reader] && find_products(reader, width, found);
+      }
       if (graph_[id].shape.back() != width || !products_.contains(reader)) return false;
       found.push_back(products_[reader]);
       return true;
