@@ -189,6 +189,13 @@ def test_a_compiled_folder_is_one_file(weights, tolerance, folders, tmp_path):
     assert (folders["qwen3"] / "tokenizer.json").read_bytes() in (tmp_path / "m.weft").read_bytes()
 
 
+def test_a_compiled_model_does_not_tell_where_its_source_lay(folders, tmp_path):
+    folder = write_folder(tmp_path / "private", CASES["qwen3"])
+    for source in [folder, convert(folders["qwen3"], folder / "m.gguf")]:
+        output("compile", source, "-o", tmp_path / "m.weft")
+        assert b"private" not in (tmp_path / "m.weft").read_bytes()
+
+
 def test_a_compiled_folder_has_caches_of_f16_too(folders, tmp_path):
     output("compile", folders["lfm2"], "-o", tmp_path / "m.weft")
     compiled, source = hosts.run_as_given("native-cpu", [(tmp_path / "m.weft", CALLS), (folders["lfm2"], CALLS)], "f16")

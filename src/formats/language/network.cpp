@@ -43,7 +43,8 @@ class Network {
   Values build() {
     if (length_ == 0) fail(ErrorCode::invalid_input, "{} needs at least one token.", decoder_.name);
     graph_.assume({Condition::Kind::nonnegative, length_ - 1});
-    enter("", decoder_.name);
+    // Not the model's name, which is a path or a URL: a .weft file keeps its nodes' origins.
+    enter("", "input_ids");
     const StoredTensor& table = tensor("token_embd.weight", {-1, -1});
     Value ids = checked(arguments_[0], arguments_[0], {0, table.shape[0] - 1, {"a token"}});
     ids = checked(ids, dim_value(graph_, DType::i64, past_ + length_),
