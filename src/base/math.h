@@ -60,14 +60,6 @@ inline Ints range(std::int64_t first, std::int64_t last) {
   return values;
 }
 
-// The positions from that of the least key up, with equal keys in their order. Each other way of calling
-// std::sort adds a copy of it to the download.
-inline Ints argsort(const Ints& keys) {
-  Ints order = range(0, std::ssize(keys));
-  std::ranges::sort(order, {}, [&](std::int64_t i) { return std::pair(keys[i], i); });
-  return order;
-}
-
 template <class Range, class T>
 bool contains(const Range& items, const T& item) {
   return std::find(items.begin(), items.end(), item) != items.end();

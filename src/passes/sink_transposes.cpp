@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "base/math.h"
+#include "base/order.h"
 #include "graph/composites/normalisation.h"
 #include "passes/factors.h"
 #include "passes/passes.h"
@@ -86,7 +87,7 @@ Value sink_through_reshape(Value x) {
     starts.push_back(start);
   }
   if (next != order.end() || taken != made) return x;
-  const Ints inverse = argsort(starts);
+  const Ints inverse = least_first(starts);
   return transpose(reshape(source, permuted(x.shape(), inverse)), inverse_permutation(inverse));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/checkpoint.h"
 #include "base/math.h"
+#include "base/order.h"
 #include "graph/ops.h"
 #include "plan/occupancy.h"
 
@@ -73,12 +74,6 @@ class ArenaLayout {
   int steps_;
   std::vector<Occupancy> occupancy_;
 };
-
-// Positions, from that of the largest size down.
-Ints largest_first(Ints sizes) {
-  for (std::int64_t& size : sizes) size = -size;
-  return argsort(sizes);
-}
 
 // A model's calls share arenas by number, which wastes least if they all have the largest first.
 MemoryPlan with_arenas_by_size(MemoryPlan plan) {

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/order.h"
 #include "graph/composites/suppression.h"
 #include "reference/internal.h"
 
@@ -40,11 +41,6 @@ float overlap(const float* a, const float* b, bool orders_corners) {
     second *= b_high - b_low;
   }
   return shared > 0 ? shared / (first + second - shared) : 0;
-}
-
-// One copy of the sort serves all of its users, which keeps the download small.
-void sort_positions(Ints& positions, const std::function<bool(std::int64_t, std::int64_t)>& before) {
-  std::ranges::stable_sort(positions, before);
 }
 
 struct Pick {

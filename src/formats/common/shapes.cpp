@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "base/math.h"
+#include "base/order.h"
 #include "formats/common/host_values.h"
 #include "graph/choices.h"
 
@@ -127,7 +128,7 @@ Value placed(Value x, const Ints& axes, std::size_t rank) {
   if (std::ssize(axes) != x.rank()) invalid("the axes {} do not fit {}", axes, x.shape());
   Shape shape(rank, 1);
   for (int d = 0; d < x.rank(); ++d) shape.at(axes[d]) = x.dim(d);
-  return reshape(transpose(x, argsort(axes)), shape);
+  return reshape(transpose(x, least_first(axes)), shape);
 }
 
 }  // namespace weft::common

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/lower/assembler.h"
+#include "base/order.h"
 
 namespace weft::cpu {
 namespace {
@@ -158,9 +159,7 @@ std::optional<Epilogue> fuse_epilogue(simd::Step& step, Term map) {
   const Ints matrix{step.grid.has_groups ? step.grid.rows : step.grid.batches * step.grid.rows,
                     step.grid.result_columns()};
   if (std::ranges::count_if(map.code, is_result) != 1 || map.count() != product(matrix)) return std::nullopt;
-  Ints order = range(0, std::ssize(map.sizes));
-  std::ranges::sort(order, {}, [strides = find_result()->strides](std::int64_t i) { return -strides[i]; });
-  map.reorder(order);
+  map.reorder(largest_first(find_result()->strides));
   if (!Term{map.sizes, {*find_result()}}.is_dense() || !map.align(matrix)) return std::nullopt;
 
   using simd::Kernel;

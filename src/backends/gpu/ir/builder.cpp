@@ -93,7 +93,7 @@ Ref Builder::value(const Expr& expr) {
     Expr multiplier;
   };
   // Outer values are summed first, so that their sum leaves the inner loops.
-  const auto place = [&](Ref varying) { return std::pair(depth(varying), varying.id); };
+  const auto key = [&](Ref varying) { return std::pair(depth(varying), varying.id); };
   std::vector<Part> parts;
   Expr fixed = expr.constant();
   for (const Expr::Term& term : expr.terms()) {
@@ -110,8 +110,8 @@ Ref Builder::value(const Expr& expr) {
       fixed = fixed + multiplier;
       continue;
     }
-    const auto part = std::ranges::lower_bound(parts, place(*varying), {},
-                                               [&](const Part& each) { return place(each.varying); });
+    const auto part = std::ranges::lower_bound(parts, key(*varying), {},
+                                               [&](const Part& each) { return key(each.varying); });
     if (part != parts.end() && part->varying == *varying) {
       part->multiplier = part->multiplier + multiplier;
     } else {
